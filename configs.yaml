@@ -1,0 +1,332 @@
+# Every setting, then the presets. Presets stack from left to right, then flags apply:
+#
+#   python dreamer/train.py --configs atari small qrdqn --task Boxing --rssm.deter 512
+#
+# A `for SUITE:` block inside a preset applies to that suite alone.
+# Counts are agent steps, summed over environments, unless a comment names another unit.
+
+defaults:
+
+  # Task
+  suite: auto                # atari, dmc_vision, dmc_proprio or gym; auto reads the task's prefix
+  task: ''                   # a game, a dm-control task, a Gymnasium id or module:Id
+  seed: 0
+  action_repeat: 1           # frames per agent step
+  time_limit: 0              # agent steps per episode; 0 adds no limit
+  render_size: [64, 64]      # height and width of frames; larger Gymnasium images are shrunk to it
+  atari_grayscale: True
+  atari_sticky: 0.25         # chance, per frame, that the previous action repeats
+  atari_noops: 30            # an episode starts with 1 to this many idle frames
+  dmc_camera: -1             # -1 picks camera 2 for quadruped and 0 otherwise
+  gym_pixels: False          # observe the frames of render() instead of the env's observation
+  env_kwargs: {}             # arguments for a Gymnasium env's constructor: --env_kwargs.g 9.81
+
+  # Budget: the first that is reached ends the run
+  steps: 1e8                 # prefill included
+  max_minutes: 0.0           # summed over launches; 0 is no limit
+  target_return: .inf        # stop once the last target_episodes training episodes average this
+  target_episodes: 100
+
+  # Run folder
+  logdir: ''                 # by default derived from task, presets, flags and seed, under logdir/
+  allow_changes: False       # resume although settings that affect learning differ
+  save_every: 600.0          # seconds between checkpoints
+  keep_checkpoints: 3        # besides the best by evaluation
+  init_from: ''              # a run folder whose weights this run starts from
+  init_parts: world_model    # world_model or agent
+  freeze: []                 # parts of init_from that stay fixed, such as world_model or world_model.encoder
+
+  # Logging
+  log_every: 1e4             # and at least once a minute
+  eval_every: 1e5
+  eval_eps: 1                # episodes per evaluation; 0 turns evaluation off
+  log_keys_video: [image]    # image keys to record; without a match, the first image or else render()
+  log_keys_sum: '^$'         # observation and info keys that match are summed over each episode,
+  log_keys_mean: '^$'        # averaged,
+  log_keys_max: '^$'         # or logged with their largest value
+
+  # Machine
+  envs: 1
+  workers: inline            # where environments step: inline or process
+  worker_timeout: 300.0      # seconds after which a silent worker counts as hung
+  precision: auto            # auto, float32, bfloat16 or float16; 16 and 32 work too
+  jit: True                  # False runs eagerly, for debugging
+  xla: auto                  # auto compiles with XLA on a GPU only
+
+  # Training schedule and replay
+  prefill: 10000             # random steps before learning
+  pretrain: 1                # updates before the agent first acts
+  train_every: 5
+  train_steps: 1             # updates every train_every steps
+  lr_decay_to: 1.0           # learning rates fall linearly to this fraction at `steps`
+  dataset: {batch: 16, length: 50}
+  replay:
+    capacity: 2e6
+    max_gb: 8.0              # cap on the compressed rows in memory
+    keep_files: True         # False deletes episode files once their rows have left memory
+    pick: episodes           # what is drawn uniformly: episodes or rows
+    prioritize_ends: True    # with episodes: draw windows that end an episode more often
+
+  # Agent
+  agent: dreamer
+  world_model: rssm          # or module:Class, a subclass of WorldModel
+  behavior: actor_critic     # actor_critic, mpo, qrdqn or module:Class
+  discount: 0.99
+  imag_horizon: 15
+  imag_every: 1              # imagine from every n-th row of the batch
+
+  # World model
+  clip_rewards: tanh         # identity, tanh or sign; for training only
+  normalize_rewards: False   # divide rewards by their root mean square
+  vector_transform: identity # for vector observations: identity, symlog or standardize
+  rssm:
+    hidden: 1024
+    deter: 1024
+    stoch: 32                # groups of categorical latents, or Gaussian dimensions
+    discrete: 32             # classes per group; 0 gives Gaussian latents
+    layer_norm: True         # in the GRU
+    unimix: 0.0              # share of a uniform distribution mixed into the latents
+  encoder: {cnn_keys: '.*', mlp_keys: '.*', cnn_depth: 48, mlp_layers: [400, 400, 400, 400]}
+  decoder: {cnn_keys: '.*', mlp_keys: '.*', cnn_depth: 48, mlp_layers: [400, 400, 400, 400]}
+  reward_head: {layers: 4, units: 400, dist: mse, zero_init: False}  # dist: mse or twohot
+  discount_head: {layers: 4, units: 400}
+  pred_discount: True        # learn where episodes terminate
+  grad_heads: [decoder, reward, discount]           # the losses that reach the RSSM
+  loss_scales: {kl: 1.0, reward: 1.0, discount: 1.0}  # an observation key works too: loss_scales.image
+  kl:
+    free: 0.0                # nats below which the KL has no gradient
+    free_per_step: False     # apply that floor to each row instead of the batch's mean
+    balance: 0.8             # share of the KL gradient that trains the prior; 0.5 is no balancing
+  model_opt: {lr: 1e-4, eps: 1e-5, clip: 100.0, wd: 1e-6}
+
+  # Actor-critic
+  actor: {layers: 4, units: 400, min_std: 0.1, exact_gradient: False}  # see docs/learners.md
+  critic: {layers: 4, units: 400, dist: mse, zero_init: False}
+  actor_opt: {lr: 8e-5, eps: 1e-5, clip: 100.0, wd: 1e-6}
+  critic_opt: {lr: 2e-4, eps: 1e-5, clip: 100.0, wd: 1e-6}
+  discount_lambda: 0.95
+  actor_grad: auto           # reinforce, dynamics or both; auto is reinforce for discrete actions only
+  actor_grad_mix: 0.1        # share of the dynamics gradient in `both`
+  actor_ent: 2e-3
+  return_norm: False         # divide advantages by the returns' 5-95% range, if that is above 1
+  slow_critic: target        # target bootstraps from it; regularizer pulls the critic towards it
+  slow_target_update: 100    # updates between its moves
+  slow_target_fraction: 1.0  # how far it moves
+
+  # MPO
+  mpo:
+    layers: 4
+    units: 400
+    reward_scale: 0.1
+    trace: 0.95              # lambda of the critic's returns
+    target_rate: 0.05        # how far the target critic follows per update
+    policy_every: 10         # updates between copies to the target policy
+    states: 2048             # at most this many states per update improve the policy
+    samples: 10              # actions per state in the continuous E-step
+    baseline_samples: 3      # actions per state that centre the continuous advantage
+    epsilon: 0.1             # KL bounds: the E-step,
+    epsilon_penalty: 1e-3    # its penalty for actions out of bounds,
+    epsilon_mean: 0.05       # the mean and
+    epsilon_std: 1e-3        # the scale of a continuous policy,
+    epsilon_discrete: 4e-3   # and a discrete policy
+    min_std: 0.1
+    entropy: 0.2             # bonus for a discrete policy
+    dual_lr: 0.03
+    actor_opt: {lr: 1e-4, eps: 1e-5, clip: 40.0, wd: 0.0}
+    critic_opt: {lr: 2e-4, eps: 1e-5, clip: 40.0, wd: 0.0}
+
+  # QR-DQN
+  qrdqn:
+    layers: 4
+    units: 400
+    quantiles: 32
+    reward_scale: 0.1
+    n_step: 10
+    target_rate: 0.05        # how far the target network follows per update
+    double: True
+    dueling: True
+    gap_correction: True     # take the cost of later exploratory actions out of n-step targets
+    advantage_learning: 0.5  # widen the gap to the best action; 0 leaves true returns
+    epsilon: 0.05            # chance of a random action in the environment
+    epsilon_imagined: 0.1    # and in imagination
+    opt: {lr: 2e-4, eps: 1e-5, clip: 40.0, wd: 0.0}
+
+  # Exploration
+  explore: none              # disagreement adds a second behaviour that seeks what the model is unsure of
+  explore_behavior: ''       # its learner; by default the same as `behavior`
+  expl_until: 0              # frames for which it acts; 0 is the whole run
+  disagreement:
+    models: 10
+    layers: 4
+    units: 400
+    opt: {lr: 3e-4, eps: 1e-5, clip: 100.0, wd: 1e-6}
+
+# Suites
+
+atari: &atari
+  suite: atari
+  action_repeat: 4
+  time_limit: 27000
+  steps: 5e7
+  eval_every: 2.5e5
+  prefill: 50000
+  train_every: 16
+  rssm: {hidden: 600, deter: 600}
+  discount: 0.999
+  loss_scales: {kl: 0.1, discount: 5.0}
+  model_opt.lr: 2e-4
+  actor_opt.lr: 4e-5
+  critic_opt.lr: 1e-4
+  actor_ent: 1e-3
+
+atari100k:
+  <<: *atari
+  atari_sticky: 0.0
+  steps: 1e5
+  eval_every: 1e5
+  eval_eps: 100
+  prefill: 2500
+  pretrain: 100
+  train_every: 4
+
+dmc_vision: &dmc
+  suite: dmc_vision
+  action_repeat: 2
+  eval_every: 1e4
+  prefill: 1000
+  pretrain: 100
+  replay.prioritize_ends: False
+  clip_rewards: identity
+  pred_discount: False
+  rssm: {hidden: 200, deter: 200}
+  kl.free: 1.0
+  model_opt.lr: 3e-4
+  actor_opt.lr: 8e-5
+  critic_opt.lr: 8e-5
+  actor_ent: 1e-4
+
+dmc_proprio:
+  <<: *dmc
+  suite: dmc_proprio
+
+gym:
+  suite: gym
+  steps: 1e5
+  envs: 4
+  log_every: 1000
+  eval_every: 1e4
+  eval_eps: 10
+  log_keys_sum: '^log_'
+  log_keys_max: '^(is_)?success$'
+  prefill: 1000
+  pretrain: 100
+  train_every: 8
+  lr_decay_to: 0.1
+  dataset: {batch: 16, length: 16}
+  replay.pick: rows
+  imag_horizon: 12
+  imag_every: 2
+  clip_rewards: identity
+  normalize_rewards: True
+  vector_transform: standardize
+  rssm: {hidden: 128, deter: 128, stoch: 16, discrete: 8}
+  encoder: {cnn_depth: 12, mlp_layers: [128]}
+  decoder: {cnn_depth: 12, mlp_layers: [128]}
+  reward_head: {layers: 2, units: 64}
+  discount_head: {layers: 2, units: 64}
+  loss_scales: {kl: 0.01, discount: 5.0}
+  model_opt.lr: 1e-3
+  actor: {layers: 2, units: 64}
+  critic: {layers: 2, units: 128}
+  actor_opt.lr: 5e-4
+  critic_opt.lr: 1e-3
+  actor_ent: 3e-3
+  return_norm: True
+  slow_target_update: 1
+  slow_target_fraction: 0.05
+  mpo: {layers: 2, units: 64, states: 512, actor_opt.lr: 5e-4, critic_opt.lr: 1e-3}
+  qrdqn: {layers: 2, units: 128, quantiles: 16, opt.lr: 1e-3}
+  disagreement: {models: 5, layers: 2, units: 64, opt.lr: 1e-3}
+
+# Sizes
+
+small:                       # learns on a laptop's CPU; gym is small already
+  for atari, dmc_vision, dmc_proprio:
+    log_every: 2000
+    pretrain: 100
+    train_every: 8
+    dataset: {batch: 16, length: 16}
+    imag_every: 2
+    discount: 0.99
+    rssm: {hidden: 256, deter: 256, stoch: 16, discrete: 16}
+    encoder: {cnn_depth: 16, mlp_layers: [128]}
+    decoder: {cnn_depth: 16, mlp_layers: [128]}
+    reward_head: {layers: 2, units: 256}
+    discount_head: {layers: 2, units: 256}
+    actor: {layers: 2, units: 256}
+    critic: {layers: 2, units: 256}
+    model_opt.lr: 1e-3
+    actor_opt.lr: 3e-4
+    critic_opt.lr: 3e-4
+    mpo: {layers: 2, units: 256, states: 512, actor_opt.lr: 3e-4, critic_opt.lr: 1e-3}
+    qrdqn: {layers: 2, units: 256, opt.lr: 1e-3}
+    disagreement: {models: 5, layers: 2, units: 256}
+  for atari:
+    steps: 4e5
+    envs: 16
+    prefill: 8000
+    eval_every: 5e4
+    pred_discount: False
+  for dmc_vision, dmc_proprio:
+    steps: 1e5
+    envs: 4
+
+debug:                       # ends in seconds, with an evaluation and both videos
+  steps: 200
+  envs: 1
+  time_limit: 50
+  log_every: 50
+  eval_every: 200
+  eval_eps: 1
+  prefill: 100
+  pretrain: 1
+  train_every: 10
+  dataset: {batch: 4, length: 10}
+  imag_horizon: 3
+  rssm: {hidden: 16, deter: 16, stoch: 4, discrete: 4}
+  encoder: {cnn_depth: 2, mlp_layers: [16]}
+  decoder: {cnn_depth: 2, mlp_layers: [16]}
+  reward_head: {layers: 1, units: 16}
+  discount_head: {layers: 1, units: 16}
+  actor: {layers: 1, units: 16}
+  critic: {layers: 1, units: 16}
+  mpo: {layers: 1, units: 16}
+  qrdqn: {layers: 1, units: 16, quantiles: 8}
+  disagreement: {models: 2, layers: 1, units: 16}
+
+# Learners in imagination; the actor-critic is the default
+
+mpo:
+  behavior: mpo
+
+qrdqn:
+  behavior: qrdqn
+
+# Additions
+
+plan2explore:
+  explore: disagreement
+
+robust:                      # techniques of DreamerV3, each a setting of its own
+  clip_rewards: identity
+  vector_transform: symlog
+  rssm.unimix: 0.01
+  kl: {free: 1.0, free_per_step: True}
+  reward_head: {dist: twohot, zero_init: True}
+  critic: {dist: twohot, zero_init: True}
+  actor_grad: reinforce
+  actor_ent: 3e-4
+  return_norm: True
+  slow_critic: regularizer
+  slow_target_update: 1
+  slow_target_fraction: 0.02

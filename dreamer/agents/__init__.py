@@ -1,0 +1,1 @@
+"""Agents join a source of experience with behaviours and reward modules."""

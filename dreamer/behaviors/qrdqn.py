@@ -1,0 +1,103 @@
+"""QR-DQN (Dabney et al. 2018, arXiv 1710.10044)."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from dreamer.behaviors.base import Behavior, Mode, Setup
+from dreamer.behaviors.returns import n_step_returns, without_advantage
+from dreamer.nets import Mlp, Module, Optimizer
+from dreamer.nets.distributions import most_likely, sample_one_hot
+from dreamer.nets.layers import leading
+from dreamer.trajectory import Experience, Tensors, Trajectory
+
+
+def quantile_loss(predicted: tf.Tensor, targets: tf.Tensor) -> tf.Tensor:
+    """sum_i mean_j |tau_i - 1[u_ij < 0]| * Huber(u_ij), with u_ij = target_j - predicted_i (equation 10).
+
+    `predicted` is [..., I], at the midpoints tau_i = (i + 1/2) / I. `targets` is [..., J], the result [...].
+    """
+    count = predicted.shape[-1]
+    tau = (tf.range(count, dtype=predicted.dtype)[:, None] + 0.5) / count
+    error = tf.stop_gradient(targets)[..., None, :] - predicted[..., :, None]
+    # Huber(u) = slope * (u - slope / 2). Its derivative is the slope, so that needs no gradient itself.
+    slope = tf.clip_by_value(tf.stop_gradient(error), -1.0, 1.0)
+    weight = tf.where(slope < 0, 1 - tau, tau)
+    return tf.reduce_sum(weight * slope * (error - slope / 2), (-2, -1)) / targets.shape[-1]
+
+
+def of_action(values: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+    """Pick from `values` [..., A, K] by one-hot `action` [..., A]."""
+    return tf.reduce_sum(values * action[..., None], -2)
+
+
+class QuantileNetwork(Module):
+    def __init__(self, setup: Setup) -> None:
+        config = setup.config.qrdqn
+        self._dueling, self._shape = config.dueling, (setup.actions + config.dueling, config.quantiles)
+        self.encoder = setup.encoder()
+        widths, outputs = [config.units] * config.layers, self._shape[0] * self._shape[1]
+        self.mlp = Mlp(setup.context, self.encoder.size, widths, outputs, norm=True, output_scale=0.01)
+
+    def __call__(self, observation: Any) -> tf.Tensor:
+        """[..., A, quantiles]"""
+        x = self.mlp(self.encoder(observation))
+        x = tf.reshape(x, (*leading(x), *self._shape))
+        if not self._dueling:
+            return x
+        value, advantage = tf.split(x, [1, self._shape[0] - 1], -2)
+        return value + advantage - tf.reduce_mean(advantage, -2, keepdims=True)
+
+
+class QrDqn(Behavior):
+    action_kinds = ("discrete",)
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.config = setup.config.qrdqn
+        self.network, self.target = QuantileNetwork(setup), QuantileNetwork(setup)
+        self.target.follow(self.network)
+        self.opt = Optimizer(setup.context, "qrdqn", self.network, self.config.opt)
+
+    def act(self, observation: Any, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
+        return self._epsilon_greedy(observation, 0.0 if mode == "eval" else self.config.epsilon, noise), {}
+
+    def value(self, observation: Any) -> tf.Tensor:
+        return tf.reduce_max(tf.reduce_mean(self.return_quantiles(observation), -1), -1)
+
+    def return_quantiles(self, observation: Any) -> tf.Tensor:
+        return self.network(observation) / self.config.reward_scale
+
+    def update(self, experience: Experience) -> tuple[Tensors, tf.Tensor]:
+        config, noise = self.config, self.setup.context.noise
+        trajectory = experience(lambda seen: (self._epsilon_greedy(seen, config.epsilon_imagined, noise), {}))
+        with self.opt.tape() as tape:
+            quantiles = self.network(trajectory.observation)
+            predicted = of_action(quantiles[:-1], trajectory.action[1:])
+            targets, gap = self.targets(trajectory, tf.stop_gradient(quantiles))
+            loss = tf.reduce_mean(trajectory.weight[1:] * quantile_loss(predicted, targets))
+        metrics = self.opt.step(tape, loss)
+        self.target.follow(self.network, config.target_rate)
+
+        metrics["qrdqn_value"] = tf.reduce_mean(predicted) / config.reward_scale
+        metrics["qrdqn_gap"] = tf.reduce_mean(gap) / config.reward_scale
+        return metrics, tf.reduce_mean(targets - predicted, -1)
+
+    def targets(self, trajectory: Trajectory, online: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """Target quantiles [T, N, K], and each action's gap Q(s, a) - Q(s, greedy) as [T, N].
+
+        T[t] = n-step return - the gaps of the later actions in it + advantage_learning * gap[t]
+        """
+        config = self.config
+        slow = self.target(trajectory.observation)
+        greedy = of_action(slow, most_likely(tf.reduce_mean(online if config.double else slow, -1)))
+        gap = tf.reduce_mean(of_action(slow[:-1], trajectory.action[1:]) - greedy[:-1], -1)
+        correction = gap if config.gap_correction else tf.zeros_like(gap)
+        trajectory = trajectory._replace(reward=config.reward_scale * trajectory.reward)
+        returns = n_step_returns(without_advantage(trajectory, correction), greedy, steps=config.n_step)
+        return returns + (correction + config.advantage_learning * gap)[..., None], gap
+
+    def _epsilon_greedy(self, observation: Any, epsilon: float, noise: tf.random.Generator) -> tf.Tensor:
+        greedy = most_likely(tf.reduce_mean(self.network(observation), -1))
+        probs = (1 - epsilon) * greedy + epsilon / self.setup.actions
+        return sample_one_hot(probs, noise.uniform(tf.shape(greedy)[:-1])) if epsilon else greedy

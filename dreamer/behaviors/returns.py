@@ -1,0 +1,48 @@
+"""Returns. Entry t is what follows row t, so it starts with the reward of row t + 1.
+
+    row       0     1     2     3
+    reward    .     r1    r2    r3
+    value     .     v1    v2    v3
+    return    R0    R1    R2
+"""
+
+import tensorflow as tf
+
+from dreamer.trajectory import Trajectory
+
+
+def lambda_returns(trajectory: Trajectory, value: tf.Tensor, *, lambda_: float) -> tf.Tensor:
+    """Blend n-step returns: R[t] = r[t+1] + g[t+1] * ((1 - lambda) * v[t+1] + lambda * R[t+1]).
+
+    `value` is [T + 1, N] and the result [T, N]. Where row t+1 is the last of its episode, or of
+    the trajectory, v[t+1] stands in for R[t+1].
+    """
+    trace = lambda_ * (1 - tf.cast(trajectory.last, tf.float32))
+    immediate = tf.unstack(trajectory.reward + trajectory.discount * (1 - trace) * value)
+    carried = tf.unstack(trajectory.discount * trace)
+    returns = [value[-1]]
+    for t in range(len(immediate) - 1, 0, -1):
+        returns.append(immediate[t] + carried[t] * returns[-1])
+    return tf.stack(returns[:0:-1])
+
+
+def n_step_returns(trajectory: Trajectory, value: tf.Tensor, *, steps: int) -> tf.Tensor:
+    """R[t] = r[t+1] + g[t+1] * (r[t+2] + ... g[t+n] * v[t+n]), cut short at a last row.
+
+    `value` is [T + 1, N, K], such as K quantiles, and the result [T, N, K].
+    """
+    reward, discount, last = (x[1:, :, None] for x in (trajectory.reward, trajectory.discount, trajectory.last))
+    returns = reward + discount * value[1:]
+    for _ in range(min(steps, reward.shape[0]) - 1):
+        following = tf.concat([returns[1:], value[-1:]], 0)
+        returns = reward + discount * tf.where(last, value[1:], following)
+    return returns
+
+
+def without_advantage(trajectory: Trajectory, advantage: tf.Tensor) -> Trajectory:
+    """Take each action's advantage [T, N] out of its reward.
+
+    Returns are then those of the policy that the advantage is measured against, whichever policy
+    acted (Harutyunyan et al. 2016, arXiv 1602.04951). Add advantage[t] to R[t] for an action value.
+    """
+    return trajectory._replace(reward=trajectory.reward - tf.pad(advantage, [[1, 0], [0, 0]]))

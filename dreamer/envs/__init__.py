@@ -1,0 +1,1 @@
+"""Atari, dm-control and any Gymnasium environment, all giving rows of one format."""

@@ -1,0 +1,74 @@
+"""Atari by the protocol of Machado et al. (2018), as DreamerV2 uses it."""
+
+import re
+import warnings
+from typing import Any
+
+import ale_py
+import gymnasium
+import numpy as np
+from ale_py import roms
+
+from dreamer.envs.observations import resize
+from dreamer.errors import UserError, suggest
+
+SUFFIX = r"(noframeskip|deterministic)?(-v\d+)?$"
+
+
+def game_id(task: str) -> str:
+    """The ROM's id for any usual spelling: Breakout, atari_breakout, ALE/Breakout-v5, MsPacman."""
+    games = {game.replace("_", ""): game for game in roms.get_all_rom_ids()}
+    name = re.sub(r"[^a-z0-9]", "", re.sub(rf"^(ale/|atari_)|{SUFFIX}", "", task.lower()))
+    if name not in games:
+        hint = suggest(name, [game.title().replace("_", "") for game in games.values()])
+        raise UserError(f"Unknown Atari game {task}.{hint or ' Try a name such as Breakout or MsPacman.'}")
+    if re.search(r"(noframeskip|deterministic|-v[0-4]$)", task.lower()):
+        warnings.warn(
+            f"{task} only picks the game. atari_sticky and action_repeat set the protocol, not the suffix.",
+            stacklevel=2,
+        )
+    return games[name]
+
+
+class Atari(gymnasium.Env):
+    """Drives the emulator directly, because Gymnasium's wrappers lose an episode's final frame."""
+
+    def __init__(
+        self, game: str, seed: int, size: tuple[int, ...], repeat: int, sticky: float, noops: int, grayscale: bool
+    ) -> None:
+        ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+        self.ale = ale_py.ALEInterface()
+        # The emulator reads these when it loads the ROM, and ignores later changes.
+        self.ale.setInt("random_seed", seed)
+        self.ale.setFloat("repeat_action_probability", sticky)
+        self.ale.loadROM(str(roms.get_rom_path(game)))
+        self._actions = self.ale.getMinimalActionSet()
+        self._screen = self.ale.getScreenGrayscale if grayscale else self.ale.getScreenRGB
+        self._size, self._repeat, self._noops = size, repeat, noops
+        self.observation_space = gymnasium.spaces.Box(0, 255, (*size, 1 if grayscale else 3), np.uint8)
+        self.action_space = gymnasium.spaces.Discrete(len(self._actions))
+        self.render_mode = "rgb_array"
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self.ale.reset_game()
+        for _ in range(self.np_random.integers(1, self._noops + 1) if self._noops else 0):
+            self.ale.act(ale_py.Action.NOOP)
+            if self.ale.game_over():
+                self.ale.reset_game()
+        return resize(self._screen(), self._size), {}
+
+    def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
+        reward, before = 0, None
+        for frame in range(self._repeat):
+            if 0 < frame == self._repeat - 1:
+                before = self._screen()
+            reward += self.ale.act(self._actions[action])
+            if self.ale.game_over():
+                break
+        # Sprites flicker, so each pixel is the maximum over the last two frames.
+        screen = self._screen() if before is None else np.maximum(before, self._screen())
+        return resize(screen, self._size), reward, self.ale.game_over(), False, {}
+
+    def render(self) -> Any:
+        return self.ale.getScreenRGB()

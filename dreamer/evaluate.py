@@ -1,0 +1,42 @@
+"""Score a run and record it playing: python dreamer/evaluate.py RUN --episodes 10 --video play.gif"""
+
+import argparse
+import json
+import statistics
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+if not __package__:  # Run as a file: its own folder must not shadow other modules.
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from dreamer import load_agent
+from dreamer.errors import exit_status
+from dreamer.trained import check_evaluation
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="dreamer-evaluate", description="Score a run and record it playing.")
+    parser.add_argument("run", help="a run folder")
+    parser.add_argument("--episodes", type=int, default=10, help="default: 10")
+    parser.add_argument("--video", metavar="FILE.gif", help="record the first episode, up to 1,000 steps")
+    parser.add_argument("--best", action="store_true", help="use the best checkpoint by evaluation, not the newest")
+    parser.add_argument("--seed", type=int, default=0, help="for the environments and the agent's sampling")
+    parser.add_argument("--json", action="store_true", help="print one object with `returns` and `mean`")
+    flags = parser.parse_args(argv)
+
+    def command() -> None:
+        check_evaluation(flags.episodes, flags.video, flags.seed)
+        agent = load_agent(flags.run, best=flags.best, seed=flags.seed)
+        returns = agent.evaluate(flags.episodes, video=flags.video, seed=flags.seed)
+        mean = statistics.fmean(returns)
+        if flags.json:
+            print(json.dumps({"returns": returns, "mean": mean}))
+        else:
+            print(f"Returns: {', '.join(f'{value:.6g}' for value in returns)}\nMean: {mean:.6g}")
+
+    return exit_status(command)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

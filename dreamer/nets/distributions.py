@@ -1,0 +1,49 @@
+"""Sampling for latents and actions. Likelihoods, entropies and KLs are TensorFlow Probability's.
+
+Samples take their noise as an argument, so that it is drawn in bulk outside time loops and
+follows the agent's seed under XLA too. TensorFlow Probability's samplers can do neither.
+"""
+
+import tensorflow as tf
+import tensorflow_probability as tfp
+
+tfd = tfp.distributions
+
+
+def pick_class(probs: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
+    """Invert the cumulative distribution: probs [..., K] and uniform [...] give indices [...]."""
+    below = tf.cumsum(probs, -1) <= uniform[..., None]
+    return tf.minimum(tf.reduce_sum(tf.cast(below, tf.int32), -1), probs.shape[-1] - 1)
+
+
+def sample_one_hot(probs: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
+    """A one-hot sample [..., K] that has the gradient of `probs` (straight-through)."""
+    sample = tf.one_hot(pick_class(tf.stop_gradient(probs), uniform), probs.shape[-1])
+    return sample + (probs - tf.stop_gradient(probs))
+
+
+def most_likely(scores: tf.Tensor) -> tf.Tensor:
+    """The one-hot vector [..., K] of the highest score."""
+    return tf.one_hot(tf.argmax(scores, -1), scores.shape[-1])
+
+
+def standard_truncated(low: tf.Tensor, high: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
+    """A standard normal sample within [low, high], differentiable with respect to both."""
+    below, above = (0.5 * tf.math.erfc(-bound / 2**0.5) for bound in (low, high))
+    return tf.math.ndtri(tf.clip_by_value(below + uniform * (above - below), 1e-6, 1 - 1e-6))
+
+
+def sample_truncated(loc: tf.Tensor, scale: tf.Tensor, uniform: tf.Tensor, exact_gradient: bool) -> tf.Tensor:
+    """A reparameterised sample of a normal truncated to [-1, 1].
+
+    TensorFlow Probability's gradient, which the authors' agent uses, leaves out how the truncation
+    moves with loc and scale. `exact_gradient` puts that in.
+    """
+    standard = standard_truncated((-1 - loc) / scale, (1 - loc) / scale, uniform)
+    sample = loc + scale * (standard if exact_gradient else tf.stop_gradient(standard))
+    inside = tf.clip_by_value(tf.stop_gradient(sample), -1 + 1e-6, 1 - 1e-6)
+    return inside + (sample - tf.stop_gradient(sample))
+
+
+def bounded_scale(x: tf.Tensor, minimum: float) -> tf.Tensor:
+    return 2 * tf.sigmoid(x / 2) + minimum

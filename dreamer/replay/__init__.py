@@ -1,0 +1,1 @@
+"""The episode store, its files, and the sampler of sequences."""

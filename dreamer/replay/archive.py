@@ -1,0 +1,120 @@
+"""The store's copy on disk: .npz files that each hold consecutive rows of one stream and are never rewritten."""
+
+import re
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from dreamer.envs.spaces import Row
+from dreamer.files import DAMAGED, atomic_write, read_arrays
+from dreamer.replay.store import Piece, Store
+
+MAX_FILE_ROWS, MAX_FILE_BYTES = 4096, 64e6
+
+
+class EpisodeFile(NamedTuple):
+    """What a file's name says."""
+
+    total: int  # Agent steps that the run had taken when the file was written.
+    stream: str
+    start: int  # The index of its first row in the stream.
+    rows: int
+    steps: int
+
+    def name(self) -> str:
+        return f"{self.total:012d}-{self.stream}-{self.start:010d}-{self.rows}-{self.steps}.npz"
+
+
+def list_files(folder: Path) -> list[EpisodeFile]:
+    """Oldest first."""
+    matches = [re.fullmatch(r"(\d{12})-(\w+)-(\d{10})-(\d+)-(\d+)\.npz", path.name) for path in folder.glob("*.npz")]
+    return sorted(EpisodeFile(int(m[1]), m[2], int(m[3]), int(m[4]), int(m[5])) for m in matches if m)
+
+
+class Archive:
+    """Adds rows to the store, and writes them to `folder` when enough have gathered or on `flush`."""
+
+    def __init__(self, store: Store, folder: Path, keep_files: bool = True) -> None:
+        self.store, self._folder, self._keep_files = store, folder, keep_files
+        self._files = list_files(folder)
+        self.total = self._files[-1].total if self._files else 0  # The run's agent steps so far.
+        self._file_rows = min(MAX_FILE_ROWS, MAX_FILE_BYTES / store.row_type.itemsize)
+        self._keys = store.row_type.names or ()
+        self._unwritten: dict[str, list[Piece]] = {}
+        self._written: dict[str, int] = {}
+        self._added: dict[str, int] = {}
+
+    def add(self, stream: str, row: Row) -> None:
+        self.extend(stream, np.array([tuple(row[key] for key in self._keys)], self.store.row_type))
+
+    def extend(self, stream: str, rows: np.ndarray, start: int | None = None) -> int:
+        """Add records, and return the new steps among them. With their `start`, rows sent twice are kept once."""
+        added = self._added.get(stream, 0)
+        rows = rows if start is None else rows[added - start :]
+        self._added[stream] = added + len(rows)
+        steps = len(rows) - int(np.count_nonzero(rows["is_first"]))
+        self.total += steps
+        unwritten = self._unwritten.setdefault(stream, [])
+        for piece in self.store.add(stream, rows):
+            if unwritten and unwritten[-1].chunk is piece.chunk:
+                piece = piece._replace(start=unwritten.pop().start)
+            unwritten.append(piece)
+        if self._added[stream] - self._written.get(stream, 0) >= self._file_rows:
+            self._write(stream)
+        return steps
+
+    def flush(self) -> None:
+        for stream in list(self._unwritten):
+            self._write(stream)
+
+    def load(self) -> None:
+        """Fill the store from the newest files that fit."""
+        files = self._files[self._first_needed(self.store.capacity) :]
+        last_file = {file.stream: file for file in files}
+        parts: dict[str, tuple[str, int]] = {}  # For each stream on disk: its name in the store, and its next row.
+        for file in files:
+            name, expected = parts.get(file.stream, ("", -1))
+            try:
+                rows = self._read(file)
+            except DAMAGED as error:
+                warnings.warn(f"Skipped the damaged file {self._folder / file.name()}: {error}", stacklevel=2)
+            else:
+                if file.start != expected:  # No window may cross a gap.
+                    self.store.close(name)
+                    name = f"{file.stream}@{file.start}"
+                self.store.add(name, rows)
+                parts[file.stream] = name, file.start + file.rows
+            if file is last_file[file.stream]:
+                self.store.close(name)
+
+    def _read(self, file: EpisodeFile) -> np.ndarray:
+        arrays, rows = read_arrays(self._folder / file.name()), np.empty(file.rows, self.store.row_type)
+        for key in self._keys:
+            if arrays[key].shape != rows[key].shape:
+                raise ValueError(f"{key} has shape {arrays[key].shape}, not {rows[key].shape}")
+            rows[key] = arrays[key]
+        return rows
+
+    def _write(self, stream: str) -> None:
+        if pieces := self._unwritten[stream]:
+            rows = np.concatenate([piece.rows() for piece in pieces])
+            start = self._written.get(stream, 0)
+            file = EpisodeFile(self.total, stream, start, len(rows), int(np.count_nonzero(~rows["is_first"])))
+            with atomic_write(self._folder / file.name()) as output:
+                np.savez_compressed(output, allow_pickle=False, **{k: np.ascontiguousarray(rows[k]) for k in self._keys})
+            self._written[stream] = start + len(rows)
+            self._files.append(file)
+        del self._unwritten[stream]
+        if self.store.full and not self._keep_files:
+            for _ in range(self._first_needed(self.store.steps)):
+                (self._folder / self._files.pop(0).name()).unlink(missing_ok=True)
+
+    def _first_needed(self, steps: int) -> int:
+        """The index from which the files hold at least `steps` steps."""
+        index = len(self._files)
+        while index and steps > 0:
+            index -= 1
+            steps -= self._files[index].steps
+        return index

@@ -1,0 +1,1 @@
+"""Reward modules. Each wraps `experience` and replaces its rewards."""

@@ -1,0 +1,1 @@
+"""Collecting rows: a policy is handed in, so nothing here needs TensorFlow."""

@@ -1,0 +1,59 @@
+"""Stepping several environments behind one batched policy call."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from dreamer.envs.rows import RowEnv
+from dreamer.envs.spaces import Row, Spaces
+from dreamer.rollout.workers import Worker, ask, spaces_of, step_and_reset
+
+Arrays = Mapping[str, np.ndarray]
+# (observations [N, ...] with is_first, state or None) -> actions [N, A], next state, extras [N, ...]
+ActingPolicy = Callable[[Arrays, Any], tuple[np.ndarray, Any, Arrays]]
+
+
+def random_policy(spaces: Spaces, seed: int) -> ActingPolicy:
+    random, size = np.random.default_rng(seed), spaces.action.size
+
+    def policy(observation: Arrays, state: Any) -> tuple[np.ndarray, Any, Arrays]:
+        count = len(observation["is_first"])
+        if spaces.action.discrete:
+            return (random.integers(size, size=(count, 1)) == np.arange(size)).astype(np.float32), None, {}
+        return random.uniform(-1, 1, (count, size)).astype(np.float32), None, {}
+
+    return policy
+
+
+class Driver:
+    """Between `start` and `finish`, environments in other processes step while the caller trains."""
+
+    def __init__(self, workers: Sequence[Worker]) -> None:
+        self.workers = workers
+        self.spaces: Spaces = ask(workers, spaces_of)[0]
+        self._keys = [*self.spaces.shapes, "is_first"]
+        self._current: list[Row] = []
+
+    def reset(self) -> None:
+        """Begin new episodes in all environments."""
+        self._current, self._state = ask(self.workers, RowEnv.reset), None
+        self._unreported = list(enumerate(self._current))
+
+    def start(self, policy: ActingPolicy) -> None:
+        if not self._current:
+            self.reset()
+        observation = {key: np.array([row[key] for row in self._current]) for key in self._keys}
+        actions, self._state, self._extras = policy(observation, self._state)
+        for worker, action in zip(self.workers, actions, strict=True):
+            worker.send(step_and_reset, action)
+
+    def finish(self) -> list[tuple[int, Row]]:
+        """The new rows, each with its environment's index. A row's `extras` came with its action."""
+        found, self._unreported = self._unreported, []
+        for index, worker in enumerate(self.workers):
+            rows = worker.receive()
+            rows[0]["extras"] = {key: value[index] for key, value in self._extras.items()}
+            found += [(index, row) for row in rows]
+            self._current[index] = rows[-1]
+        return found

@@ -1,0 +1,1 @@
+"""Everything around learning: building, the loop, run folders, logging."""

@@ -1,0 +1,72 @@
+"""How far a run has come, and what is due."""
+
+import time
+from collections import deque
+from collections.abc import Mapping
+from typing import Any
+
+from dreamer.config import Config
+
+
+class Counters:
+    """Carried from launch to launch through a checkpoint's `meta`."""
+
+    def __init__(self, config: Config, saved: Mapping[str, Any], agent_steps: int, seconds: float) -> None:
+        self._config = config
+        self.agent_steps = agent_steps
+        self.updates: int = saved.get("updates", 0)
+        self.best_return: float | None = saved.get("best_return")
+        self.evaluated_at: int = saved.get("evaluated_at", 0)  # In agent steps; 0 is never.
+        self.recent_returns = deque(saved.get("recent_returns", ()), maxlen=config.target_episodes)
+        self._started = time.monotonic() - seconds
+        self._origin: tuple[int, int] | None = None
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    def line(self) -> dict[str, float]:
+        """What every line of metrics starts with."""
+        frames = self.agent_steps * self._config.action_repeat
+        return {"step": frames, "agent_steps": self.agent_steps, "updates": self.updates, "seconds": round(self.seconds, 2)}
+
+    def to_json(self) -> dict[str, Any]:
+        kept = {"best_return": self.best_return, "evaluated_at": self.evaluated_at}
+        return {**self.line(), **kept, "recent_returns": list(self.recent_returns)}
+
+    def updates_due(self) -> int:
+        """Counted from this launch's first call, so that updates lost in a crash are not made up in a burst."""
+        config = self._config
+        if self._origin is None:
+            self._origin = self.agent_steps, max(self.updates, config.pretrain)
+        steps, updates = self._origin
+        return updates + (self.agent_steps - steps) // config.train_every * config.train_steps - self.updates
+
+    def out_of_time(self) -> bool:
+        return 0 < 60 * self._config.max_minutes <= self.seconds
+
+    def spent_budget(self) -> str | None:
+        """The budget that has run out, in words."""
+        config, returns = self._config, self.recent_returns
+        if self.agent_steps >= config.steps:
+            return f"steps ({config.steps:,} agent steps)"
+        if self.out_of_time():
+            return f"max_minutes ({config.max_minutes:g})"
+        if len(returns) == returns.maxlen and sum(returns) / len(returns) >= config.target_return:
+            return f"target_return ({config.target_return:g} over {len(returns)} episodes)"
+        return None
+
+    def finished(self) -> bool:
+        """Whether a budget is spent and the final evaluation is done too."""
+        return bool(self.spent_budget()) and (self.evaluated_at == self.agent_steps or not self._config.eval_eps)
+
+
+class Every:
+    """True each time a count passes a multiple of `period`."""
+
+    def __init__(self, period: float, start: float) -> None:
+        self._period, self._passed = period, start // period
+
+    def __call__(self, count: float) -> bool:
+        before, self._passed = self._passed, count // self._period
+        return self._passed > before

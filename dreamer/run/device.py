@@ -1,0 +1,89 @@
+"""Starting TensorFlow quietly, and choosing precision and compiler for this machine."""
+
+import contextlib
+import functools
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from dreamer.config import Config
+
+
+class Device(NamedTuple):
+    name: str
+    gpu: bool
+    precision: str
+    xla: bool
+
+
+def usable_cores() -> int:
+    """The cores that this process may use: its affinity, within a container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with contextlib.suppress(OSError, ValueError):  # No cgroup file, or a quota of "max".
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, -(-quota // period))
+    return cores
+
+
+def cpu_has_bfloat16() -> bool:
+    cpuinfo = Path("/proc/cpuinfo")
+    return cpuinfo.exists() and bool({"avx512_bf16", "amx_bf16"} & set(cpuinfo.read_text().split()))
+
+
+def choose_precision(setting: str, gpu_capability: tuple[int, int] | None, cpu_bfloat16: bool) -> str:
+    if setting != "auto":
+        return setting
+    if gpu_capability:
+        return "bfloat16" if gpu_capability >= (8, 0) else "float16"
+    return "bfloat16" if cpu_bfloat16 else "float32"
+
+
+def select_device(config: Config) -> Device:
+    name, capability = start_tensorflow()
+    precision = choose_precision(config.precision, capability, cpu_has_bfloat16())
+    gpu = capability is not None
+    return Device(name, gpu, precision, config.jit and (gpu if config.xla == "auto" else config.xla == "true"))
+
+
+@functools.cache
+def start_tensorflow() -> tuple[str, tuple[int, int] | None]:
+    """Returns the device's name and, for a GPU, its compute capability."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    with _without_noise(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        import tensorflow as tf
+
+        tf.get_logger().setLevel("ERROR")
+        gpus, cores = tf.config.list_physical_devices("GPU"), usable_cores()
+        with contextlib.suppress(RuntimeError):  # The caller has used TensorFlow already, and its choices stand.
+            tf.config.threading.set_intra_op_parallelism_threads(cores)
+            tf.config.threading.set_inter_op_parallelism_threads(min(cores, 2))
+            for gpu in gpus:
+                tf.config.experimental.set_memory_growth(gpu, True)
+        import tensorflow_probability
+
+        tensorflow_probability.distributions.Normal(0.0, 1.0)  # Its modules load, noisily, on first use.
+    if not gpus:
+        return f"CPU, {cores} core{'s' * (cores > 1)}", None
+    details = tf.config.experimental.get_device_details(gpus[0])
+    return details.get("device_name", "GPU"), details.get("compute_capability", (0, 0))
+
+
+@contextlib.contextmanager
+def _without_noise() -> Iterator[None]:
+    """Hold back what native code prints, which no log level silences, unless something fails."""
+    sys.stderr.flush()
+    with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as real:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            held.seek(0)
+            real.write(held.read())
+            raise
+        finally:
+            os.dup2(real.fileno(), 2)

@@ -1,0 +1,112 @@
+"""The one training loop. It knows no algorithm."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+from dreamer.agents.base import Agent
+from dreamer.config import Config
+from dreamer.replay.archive import Archive
+from dreamer.rollout.collector import Collector
+from dreamer.run import checkpoints
+from dreamer.run.counters import Counters, Every
+from dreamer.run.pipeline import Batches
+from dreamer.run.progress import Progress
+from dreamer.run.reporter import Reporter
+
+LOG_SECONDS = 45  # With one slow update on top, still once a minute.
+CHECK_UPDATES = 100
+
+
+@dataclasses.dataclass
+class Loop:
+    config: Config
+    folder: Path
+    agent: Agent
+    collector: Collector
+    archive: Archive
+    batches: Batches
+    counters: Counters
+    reporter: Reporter
+    progress: Progress
+    stop: Callable[[], bool]
+
+    def run(self) -> str | None:
+        """Train until a budget is spent, and return which. A stop request returns None."""
+        config, counters = self.config, self.counters
+        self._log_by_steps = Every(config.log_every, counters.agent_steps)
+        self._log_by_time = Every(LOG_SECONDS, counters.seconds)
+        self._save_due = Every(config.save_every, counters.seconds)
+        eval_due, looked = Every(config.eval_every, counters.agent_steps), counters.evaluated_at > 0
+        self.agent.set_step(counters.agent_steps)
+
+        while not self.stop() and not counters.spent_budget():
+            self.collector.start(random=not self._trained())
+            self.train()  # Environments in other processes step meanwhile.
+            episodes = self.collector.finish()
+            counters.agent_steps = self.archive.total
+            for figures in episodes:
+                self.reporter.episode(figures)
+            if eval_due(counters.agent_steps) and self._trained() and not counters.spent_budget():
+                self.evaluate(config.eval_eps)
+            elif counters.updates and not looked:  # A first look, so that the user need not wait for videos.
+                self.evaluate(min(config.eval_eps, 1))
+            looked = counters.updates > 0
+            self.keep_records()
+
+        self.train()
+        self.reporter.scalars(self.archive.store)
+        if not self.stop():
+            self.save()  # Before an evaluation that may be long.
+            self.evaluate(config.eval_eps)
+        self.save()
+        return None if self.stop() else counters.spent_budget()
+
+    def train(self) -> None:
+        """Make the updates that are due."""
+        counters, store = self.counters, self.archive.store
+        if store.steps < max(self.config.prefill, 1) and not store.full:
+            return
+        for _ in range(counters.updates_due()):
+            if self.stop() or counters.out_of_time():
+                return
+            self.agent.set_step(counters.agent_steps)
+            self.reporter.update(self.agent.update(self.batches.next()))
+            counters.updates += 1
+            if counters.updates % CHECK_UPDATES == 0:
+                self.agent.check_gradients()
+            self.keep_records()
+
+    def evaluate(self, episodes: int) -> None:
+        counters = self.counters
+        if counters.updates:
+            self.reporter.predictions()
+        mean = self.reporter.evaluate(episodes, self.stop) if episodes else None
+        if mean is None:
+            return
+        counters.evaluated_at = counters.agent_steps
+        if episodes == self.config.eval_eps and (counters.best_return is None or mean > counters.best_return):
+            counters.best_return = mean
+            checkpoints.write(self.folder / "checkpoints" / checkpoints.BEST, self.agent.variables(), self._meta())
+
+    def keep_records(self) -> None:
+        counters = self.counters
+        seconds = counters.seconds
+        if self._log_by_steps(counters.agent_steps) | self._log_by_time(seconds):
+            self.reporter.scalars(self.archive.store)
+        if self._save_due(seconds):
+            self.save()
+        self.progress.show("training" if self._trained() else "prefill", counters.agent_steps, seconds)
+
+    def save(self) -> None:
+        self.archive.flush()
+        self.agent.check_gradients()
+        checkpoints.save(self.folder, self.agent.variables(), self._meta(), self.config.keep_checkpoints)
+
+    def _trained(self) -> bool:
+        """Whether the agent acts. Until then actions are random."""
+        config, counters = self.config, self.counters
+        return counters.agent_steps >= config.prefill and counters.updates >= config.pretrain
+
+    def _meta(self) -> dict:
+        return {**self.counters.to_json(), "spaces": self.agent.spaces.to_json()}

@@ -1,0 +1,105 @@
+"""What the terminal shows while a run trains."""
+
+import shlex
+import sys
+import time
+from collections import deque
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tqdm import tqdm
+
+from dreamer.config import Config
+from dreamer.run.device import Device
+
+if TYPE_CHECKING:
+    from dreamer.agents.base import Agent
+
+LINE_SECONDS, WINDOW_SECONDS, DAY = 30, 300, 86_400
+
+
+def summary(agent: "Agent", device: Device, folder: Path) -> str:
+    config, spaces = agent.config, agent.spaces
+    observations = ", ".join(f"{key} {'x'.join(map(str, shape))}" for key, shape in spaces.shapes.items())
+    if spaces.observation.ignored:
+        observations += f" (ignored, not numbers: {', '.join(spaces.observation.ignored)})"
+    lines = {
+        "Task": f"{config.task} ({config.suite}), {config.envs} env{'s' * (config.envs > 1)}, seed {config.seed}",
+        "Observes": observations,
+        "Actions": f"{spaces.action.size} {'discrete' if spaces.action.discrete else 'continuous'}",
+        "Learner": config.behavior,
+        "Device": f"{device.name}, {device.precision}{', XLA' * device.xla}",
+        "Parameters": ", ".join(f"{name} {count:,}" for name, count in agent.parameter_counts().items()),
+        "Budget": f"{config.steps:,} agent steps ({config.steps * config.action_repeat:,} frames)"
+        + f" or {config.max_minutes:g} minutes" * bool(config.max_minutes),
+        "Run folder": str(folder),
+        "Watch": shlex.join(["tensorboard", "--logdir", str(folder)]),
+    }
+    return "\n".join(f"{name:<11} {text}" for name, text in lines.items())
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("days", DAY), ("hours", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+class Progress:
+    """A bar on a terminal, and plain lines elsewhere."""
+
+    def __init__(self, config: Config, on_gpu: bool) -> None:
+        self._config, self._advised = config, on_gpu
+        self._bar = None
+        if sys.stdout.isatty():
+            layout = "{percentage:3.0f}%|{bar:12}| {desc}"
+            self._bar = tqdm(total=config.steps, file=sys.stdout, bar_format=layout, dynamic_ncols=True)
+        self._marks: deque[tuple[float, int]] = deque()
+        self._phase, self._shown = "", 0.0
+        self.latest_return: float | None = None
+
+    def say(self, text: str) -> None:
+        tqdm.write(text, file=sys.stdout)
+        sys.stdout.flush()
+
+    def show(self, phase: str, agent_steps: int, seconds: float) -> None:
+        now = time.monotonic()
+        if phase != self._phase:  # The prefill's rate says nothing about training's.
+            self._phase, self._marks, self._shown = phase, deque(), now - LINE_SECONDS + 10
+        if self._marks and now - self._marks[-1][0] < 0.25:
+            return
+        self._marks.append((now, agent_steps))
+        while len(self._marks) > 2 and now - self._marks[0][0] > WINDOW_SECONDS:
+            self._marks.popleft()
+        text = f"{phase} {agent_steps:,}/{self._config.steps:,} agent steps{self._outlook(phase, seconds)}"
+        if self.latest_return is not None:
+            text += f", return {self.latest_return:.6g}"
+        if self._bar is not None:
+            self._bar.n = min(agent_steps, self._config.steps)
+            self._bar.set_description_str(text)
+        elif now - self._shown >= LINE_SECONDS:
+            self._shown = now
+            self.say(text)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.leave = False
+            self._bar.close()
+
+    def _outlook(self, phase: str, seconds: float) -> str:
+        config, (then, before), (now, steps) = self._config, self._marks[0], self._marks[-1]
+        if steps == before:
+            return ""
+        rate = (steps - before) / (now - then)
+        if phase == "prefill":
+            return f", {rate:,.0f}/s"
+        left = (config.steps - steps) / rate
+        if config.max_minutes:
+            left = min(left, max(0, 60 * config.max_minutes - seconds))
+        if left > 2 * DAY and now - then > 20 and not self._advised:
+            self._advised = True
+            self.say(
+                f"On this CPU the run will take about {duration(left)}. Use a GPU, or add the `small` preset, "
+                "which learns on a laptop."
+            )
+        return f", {rate:,.1f}/s, {duration(left)} left"

@@ -1,0 +1,97 @@
+"""What a run logs: episodes, training metrics, evaluations and videos."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dreamer.agents.base import Agent
+from dreamer.replay.sampler import Sampler
+from dreamer.replay.store import Store
+from dreamer.rollout.driver import Driver
+from dreamer.rollout.evaluation import Recorder, play, value_check
+from dreamer.run import media
+from dreamer.run.counters import Counters
+from dreamer.run.logger import Logger
+from dreamer.run.progress import Progress
+
+
+class Reporter:
+    """Has its own environments and sampler, so that how often it looks never changes what is learned."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        counters: Counters,
+        logger: Logger,
+        progress: Progress,
+        sampler: Sampler,
+        eval_driver: Callable[[], Driver],
+    ) -> None:
+        self._agent, self._counters, self._logger, self._progress = agent, counters, logger, progress
+        self._sampler, self._eval_driver = sampler, functools.cache(eval_driver)
+        self._config = agent.config
+        self._total: Any = 0  # The sum of update metrics, on the device.
+        self._mark = counters.line()
+
+    def episode(self, figures: dict[str, float]) -> None:
+        self._counters.recent_returns.append(figures["train_return"])
+        self._progress.latest_return = figures["train_return"]
+        self._logger.scalars(self._counters.line(), figures)
+
+    def update(self, metrics: Any) -> None:
+        self._total += metrics
+
+    def scalars(self, store: Store) -> None:
+        """Log the mean of each metric since the last call."""
+        before, now = self._mark, self._counters.line()
+        if now["step"] == before["step"] and now["updates"] == before["updates"]:
+            return
+        values = {"replay_steps": store.steps, "replay_gb": store.bytes / 1e9}
+        values["fps"] = (now["step"] - before["step"]) / max(now["seconds"] - before["seconds"], 0.01)
+        if updates := now["updates"] - before["updates"]:
+            values |= zip(self._agent.metric_names, (self._total.numpy() / updates).tolist(), strict=True)
+        self._logger.scalars(now, values)
+        self._total, self._mark = 0, now
+
+    def evaluate(self, episodes: int, stop: Callable[[], bool]) -> float | None:
+        """Play and log `episodes` episodes. Returns their mean return, or None if `stop` interrupted."""
+        agent, config, counters = self._agent, self._config, self._counters
+        images = [key for key, shape in agent.spaces.shapes.items() if len(shape) == 3]
+        keys = [key for key in images if key in config.log_keys_video] or images[:1]
+        recorder = Recorder(keys, render=not keys) if config.log_keys_video else None
+        policy = functools.partial(agent.policy, mode="eval")
+        played = play(self._eval_driver(), policy, config, episodes, recorder, stop)
+        if played is None:
+            return None
+        for episode in played:
+            scaled = episode._replace(rewards=agent.scale_reward(episode.rewards))
+            check = value_check(scaled, config.discount, agent.behaviors["task"].counts_arrival_reward)
+            self._logger.scalars(counters.line(), episode.figures | check)
+        for key, frames in recorder.videos.items() if recorder else ():
+            self._image(f"eval_policy_{key}", media.encode_gif, frames)
+        mean = float(np.mean([episode.figures["eval_return"] for episode in played]))
+        self._logger.scalars(counters.line(), {"eval_mean_return": mean})
+        self._progress.say(
+            f"Evaluation at {counters.agent_steps:,} agent steps: return {mean:.6g} "
+            f"over {episodes} episode{'s' * (episodes > 1)}"
+        )
+        return mean
+
+    def predictions(self) -> None:
+        """The open-loop video, and the return distribution of a learner that has one."""
+        videos, quantiles = self._agent.report(self._sampler.decode(self._sampler.draw()))
+        for key, video in videos.items() if self._config.log_keys_video else ():
+            self._image(f"train_openl_{key}", media.encode_gif, video.numpy())
+        if quantiles is not None:
+            self._image("return_distribution", media.plot_quantiles, quantiles.numpy())
+
+    def _image(self, tag: str, encode: Callable[[Any], bytes], content: Any) -> None:
+        try:
+            encoded = encode(content)
+        except Exception as error:  # A picture is never worth a run.
+            warnings.warn(f"Could not draw {tag}: {error}", stacklevel=2)
+        else:
+            self._logger.image(int(self._counters.line()["step"]), tag, encoded)

@@ -1,0 +1,29 @@
+"""Train an agent: python dreamer/train.py --configs atari --task Breakout"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+if not __package__:  # Run as a file: its own folder must not shadow other modules.
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from dreamer import train_agent
+from dreamer.config.flags import help_text, parse_flags
+from dreamer.errors import exit_status
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if argv is None else argv
+    if not arguments or {"-h", "--help"} & set(arguments):
+        print(help_text())
+        return 0
+
+    def command() -> None:
+        configs, config_file, overrides = parse_flags(arguments)
+        train_agent("", configs, overrides, config_file=config_file)
+
+    return exit_status(command)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,127 @@
+"""A trained agent, used with an environment's own observations and actions."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from dreamer.config import Config
+from dreamer.envs.suites import FACTORY_TASK, EnvFactory
+from dreamer.errors import UserError
+from dreamer.files import atomic_write
+from dreamer.rollout.evaluation import Recorder, play
+from dreamer.run.build import build_driver
+from dreamer.run.media import encode_gif
+
+if TYPE_CHECKING:
+    from dreamer.agents.model_based import Dreamer
+
+
+class State(NamedTuple):
+    """What the agent carries from step to step. From `act_batch`, both fields have a leading batch axis."""
+
+    features: np.ndarray  # [F]: the model's latent state [z, h] after the latest observation.
+    action: np.ndarray  # [A]: the action chosen there, one-hot or in [-1, 1].
+
+
+class Prediction(NamedTuple):
+    """The T steps that follow a state."""
+
+    observations: dict[str, np.ndarray]  # uint8 frames [T, H, W, C] and float32 vectors [T, D].
+    rewards: np.ndarray  # [T], in the env's units after `clip_rewards`.
+    discounts: np.ndarray  # [T], `discount` times the chance that the episode goes on.
+    features: np.ndarray  # [T, F]
+
+
+class TrainedAgent:
+    """Made by `train_agent` and `load_agent`."""
+
+    def __init__(self, agent: "Dreamer", folder: Path, factory: EnvFactory | None = None) -> None:
+        self._agent, self._factory, self._spaces = agent, factory, agent.spaces
+        self.folder = folder
+        self.config: Config = agent.config
+        self.observation_space, self.action_space = agent.spaces.observation_space, agent.spaces.action_space
+
+    def act(self, observation: Any, state: State | None = None, *, sample: bool = False) -> tuple[Any, State]:
+        """The action for `env.step`, and the state to pass in next. Pass None at an episode's start.
+
+        The agent takes its best action, or with `sample` explores as it does in training.
+        """
+        batched = None if state is None else State(state.features[None], state.action[None])
+        actions, state = self.act_batch([observation], batched, sample=sample)
+        return actions[0], State(state.features[0], state.action[0])
+
+    def act_batch(
+        self,
+        observations: Sequence[Any],
+        state: State | None = None,
+        *,
+        is_first: Sequence[bool] | None = None,
+        sample: bool = False,
+    ) -> tuple[list[Any], State]:
+        """The same for one observation per environment. `is_first` marks those that have just reset."""
+        batch = self._stack(observations)
+        batch["is_first"] = np.zeros(len(observations), bool) if is_first is None else np.array(is_first, bool)
+        sizes = {len(observations), len(batch["is_first"]), len(observations if state is None else state.features)}
+        if len(sizes) > 1:
+            raise UserError("observations, state and is_first must have one entry for each environment.")
+        carried = None if state is None else (self._features(state.features), state.action.astype(np.float32))
+        actions, (features, _), _ = self._agent.policy(batch, carried, "train" if sample else "eval")
+        state = State(features.numpy().astype(np.float32), actions)
+        return [self._spaces.action.decode(action) for action in actions], state
+
+    def encode(self, observations: Sequence[Any]) -> np.ndarray:
+        """The encoder's embedding [N, E] of each observation on its own."""
+        model = self._agent.world_model
+        return model.encoder(model.scale(self._stack(observations))).numpy().astype(np.float32)
+
+    def imagine(self, state: State, actions: Sequence[Any]) -> Prediction:
+        """Sample what would follow a single `state` under the environment's `actions`."""
+        if state.features.ndim != 1 or not len(actions):
+            raise UserError("imagine takes the state of one environment, and at least one action.")
+        agent, model = self._agent, self._agent.world_model
+        encoded = np.array([[self._spaces.action.encode(action) for action in actions]])
+        features = model.predict(self._features(state.features[None]), encoded, agent.noise["eval"])[0]
+        rewards = model.reward_scaling.invert(model.reward.predict(features)).numpy()
+        discounts = model.discount.predict(features) if model.discount else [self.config.discount] * len(actions)
+        observations = {key: value.numpy() for key, value in model.decode(features).items()}
+        return Prediction(observations, rewards, np.array(discounts, np.float32), features.numpy().astype(np.float32))
+
+    def evaluate(
+        self, episodes: int = 10, *, env: EnvFactory | None = None, video: str | Path | None = None, seed: int = 0
+    ) -> list[float]:
+        """The raw returns of `episodes` episodes. `video` is a GIF of the first. `env` replaces the run's task."""
+        factory, config = env or self._factory, self.config.replace({"workers": "inline"})
+        if factory is None and config.task == FACTORY_TASK:
+            raise UserError("This run was trained on a function, so score it from Python: agent.evaluate(env=...).")
+        check_evaluation(episodes, video, seed)
+        with contextlib.ExitStack() as stack:
+            driver = build_driver(config, "score", min(config.envs, episodes), seed, factory, stack)
+            if driver.spaces.row_type() != self._spaces.row_type():
+                raise UserError("The environment's observations or actions are not those that the agent learned.")
+            images = [key for key, shape in self._spaces.shapes.items() if len(shape) == 3]
+            recorder = Recorder(images[:1], render=True) if video else None
+            played = play(driver, functools.partial(self._agent.policy, mode="eval"), config, episodes, recorder) or []
+        if video and recorder:
+            if not recorder.videos:
+                raise UserError("There is nothing to record: the env has no image and no rgb_array render mode.")
+            with atomic_write(Path(video)) as file:
+                file.write(encode_gif(recorder.videos.get("render") or recorder.videos[images[0]]))
+        return [episode.figures["eval_return"] for episode in played]
+
+    def _stack(self, observations: Sequence[Any]) -> dict[str, np.ndarray]:
+        rows = [self._spaces.observation.encode(observation) for observation in observations]
+        return {key: np.array([row[key] for row in rows]) for key in self._spaces.shapes}
+
+    def _features(self, features: np.ndarray) -> np.ndarray:
+        return features.astype(self._agent.context.dtype.as_numpy_dtype)
+
+
+def check_evaluation(episodes: int, video: str | Path | None, seed: int) -> None:
+    if episodes < 1 or seed < 0:
+        raise UserError("episodes must be 1 or more, and seed 0 or more.")
+    if video and (Path(video).suffix.lower() != ".gif" or not Path(video).parent.is_dir()):
+        raise UserError(f"Cannot record to {video}. Name a .gif file in a folder that exists.")
