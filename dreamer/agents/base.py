@@ -26,7 +26,7 @@ class Agent(Module):
     def __init__(self, context: Context, config: Config, spaces: Spaces, xla: bool) -> None:
         self.context, self.config, self.spaces, self._xla = context, config, spaces, xla
         # Separate streams, so that evaluating more or less often leaves training as it is.
-        self.noise = {"update": context.noise, "train": context.generator(), "eval": context.generator()}
+        self.noise = {"update": context.noise, **{use: context.generator() for use in ("train", "eval", "report")}}
         self._exploring = config.explore != "none"
         self._policies: dict[tuple[str, str], Callable] = {}
         self.metric_names: tuple[str, ...] = ()

@@ -90,7 +90,7 @@ class Dreamer(Agent):
         return rssm.prior_step(self.context.noise)(rssm.state(features), action).features()
 
     def _draw_report(self, batch: Tensors) -> tuple[Tensors, tf.Tensor | None]:
-        model, noise = self.world_model, self.noise["eval"]
+        model, noise = self.world_model, self.noise["report"]
         videos = open_loop_videos(model, batch, noise) if model.decoder.images else {}
         features = model.observe({key: value[:1] for key, value in batch.items()}, noise).features[:, -1]
         quantiles = self.behaviors["task"].return_quantiles(features)

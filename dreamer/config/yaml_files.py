@@ -11,8 +11,7 @@ from ruamel.yaml.scalarbool import ScalarBoolean
 
 from dreamer.errors import UserError
 
-MAX_BYTES = 1_000_000
-MAX_SETTINGS = 10_000
+MAX_BYTES, MAX_SETTINGS, MAX_DEPTH = 1_000_000, 10_000, 10
 
 
 class Entry(NamedTuple):
@@ -60,6 +59,8 @@ def read_entries(node: CommentedMap, path: Path) -> list[Entry]:
 
 def _leaves(node: CommentedMap, path: Path, prefix: str) -> Iterator[Entry]:
     for key, value in node.items():
+        if prefix.count(".") > MAX_DEPTH:
+            raise UserError(f"{origin_of(node, key, path)}settings nest deeper than the limit of {MAX_DEPTH}.")
         if isinstance(value, CommentedMap):
             yield from _leaves(value, path, f"{prefix}{key}.")
         else:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import platform
 import sys
 import tempfile
 import warnings
@@ -53,6 +54,8 @@ def select_device(config: Config) -> Device:
 def start_tensorflow() -> tuple[str, tuple[int, int] | None]:
     """Returns the device's name and, for a GPU, its compute capability."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    if platform.machine() == "x86_64":  # TensorFlow leaves oneDNN off without AVX-512, where it is faster too.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     with _without_noise(), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         import tensorflow as tf

@@ -96,6 +96,8 @@ class Loop:
             self.reporter.scalars(self.archive.store)
         if self._save_due(seconds):
             self.save()
+            if counters.updates:  # Evaluations can be days apart.
+                self.reporter.predictions()
         self.progress.show("training" if self._trained() else "prefill", counters.agent_steps, seconds)
 
     def save(self) -> None:

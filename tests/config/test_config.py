@@ -1,0 +1,186 @@
+import re
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from dreamer import UserError, load_config
+from dreamer.config.flags import parse_flags
+from dreamer.config.presets import read_presets
+from dreamer.config.rules import SUITES
+from tests.helpers import ROOT
+
+CLEAN = "mine:\n  model_opt.lr: 1e-3\n  rssm:\n    deter: 32\n  precision: float32\n  pred_discount: false\n"
+
+
+def from_flags(*flags):
+    configs, config_file, overrides = parse_flags(flags)
+    return load_config(configs, overrides, config_file)
+
+
+def from_file(tmp_path, content, presets="gym mine"):
+    (tmp_path / "my.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+    return load_config(presets.split(), config_file=tmp_path / "my.yaml")
+
+
+def test_presets_stack_from_left_to_right_and_flags_come_last():
+    assert from_flags("--configs", "atari", "debug").rssm.deter == 16
+    assert from_flags("--configs", "debug", "atari").rssm.deter == 600
+    assert from_flags("--rssm.deter", "7", "--configs", "atari", "debug").rssm.deter == 7
+
+
+def test_a_suite_block_applies_to_its_suite_alone():
+    assert load_config(["atari", "small"]).envs == 16
+    assert load_config(["dmc_vision", "small"]).envs == 4
+    assert load_config(["gym", "small"]) == load_config(["gym"])
+
+
+@pytest.mark.parametrize("suite", SUITES)
+def test_every_preset_loads_on_every_suite(suite):
+    for preset in read_presets(None):
+        assert load_config([preset, suite]).suite == suite
+
+
+def test_the_config_is_immutable():
+    with pytest.raises(AttributeError, match="immutable"):
+        load_config().seed = 1
+
+
+@given(st.integers(1, 10**9), st.sampled_from(["{}", "{:_}", "{:.9e}", "{}.0", " {} "]), st.booleans())
+def test_every_spelling_of_a_count_gives_the_same_int(value, spelling, joined):
+    text = spelling.format(value)
+    steps = (from_flags(f"--steps={text}") if joined else from_flags("--steps", text)).steps
+    assert (steps, type(steps)) == (value, int)
+
+
+@given(st.lists(st.sampled_from(["--steps", "--seed", "--rssm", "--configs", "--", "gym", "-1", "=", "[", "inf", ""])))
+def test_any_flags_give_a_config_or_a_message(flags):
+    try:
+        assert from_flags(*flags).steps > 0
+    except UserError as error:
+        assert len(str(error).splitlines()) == 1
+
+
+@pytest.mark.parametrize(("text", "value"), [("True", True), ("true", True), ("yes", True), ("off", False)])
+def test_booleans(text, value):
+    assert from_flags("--pred_discount", text).pred_discount is value
+
+
+def test_lists_precisions_and_constructor_arguments():
+    for words in (["32", "48"], ["32,48"], ["[32, 48]"]):
+        assert from_flags("--render_size", *words).render_size == (32, 48)
+    assert [from_flags("--precision", text).precision for text in ("16", "32")] == ["float16", "float32"]
+    config = from_flags("--env_kwargs.g", "9.5", "--env_kwargs", "{map: big, slippery: false}")
+    assert config.env_kwargs.nested() == {"g": 9.5, "map": "big", "slippery": False}
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--stepz 3", "Did you mean steps?"),
+        ("--configs atri", "Did you mean atari?"),
+        ("--steps 1.5", "steps must be a whole number"),
+        ("--steps 0", "steps must be above 0"),
+        ("--discount 1.5", "between 0 and 1"),
+        ("--model_opt.lr -1", "0 or more"),
+        ("--model_opt.lr nan", "must be a number"),
+        ("--precision 8", "one of auto, float32"),
+        ("--log_keys_sum (", "a regular expression"),
+        ("--render_size 4096 4096", "between 8 and 256"),
+        ("--seed", "needs a value"),
+        ("--seed 1 2", "a single value"),
+        ("atari", "Expected a flag"),
+        ("--freeze world_model", "needs init_from"),
+    ],
+)
+def test_mistakes_name_their_cause(flags, message):
+    with pytest.raises(UserError, match=re.escape(message)):
+        from_flags(*flags.split())
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\xef\xbb\xbf" + CLEAN.encode(),
+        CLEAN.encode("utf-16"),
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "   \n"),
+        CLEAN.replace("float32", "Float32").replace("false", "NO"),
+        CLEAN.replace("1e-3", "0.001").replace("rssm:\n    deter", "rssm.deter"),
+        "---\n" + CLEAN.replace("32\n", "32  # comment\n").replace("1e-3", "'1e-3'"),
+    ],
+)
+def test_a_file_as_people_save_it_equals_the_clean_one(tmp_path, content):
+    config = from_file(tmp_path, content)
+    assert config == from_file(tmp_path, CLEAN)
+    assert (config.model_opt.lr, config.rssm.deter, config.pred_discount) == (1e-3, 32, False)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("mine:\n\tseed: 1\n", "line 2: .*tabs"),
+        ("mine:\n  seed: 1\n  seed: 2\n", "line 3: .*duplicate"),
+        ("mine:\n  rssm.deter: 1\n  rssm: {deter: 2}\n", "line 3: rssm.deter is set twice"),
+        ("mine:\n  seed: 1\n  Steps: 2\n", "line 3: .*Did you mean steps"),
+        ("mine:\n  steps: many\n", "line 2: steps must be"),
+        ("mine:\n  for gim: {seed: 1}\n", "line 2: unknown suite gim"),
+        ("seed: 1\n", "line 1: seed is not a preset"),
+        ("mine:\n  seed: !!python/object/apply:os.getpid []\n", "line 2: seed must be"),
+        ("mine: &a\n  x: *a\n", "line [12]"),
+        ("", "line 1"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_line(tmp_path, content, message):
+    with pytest.raises(UserError, match=rf"my\.yaml, {message}"):
+        from_file(tmp_path, content)
+
+
+def test_a_users_defaults_declare_new_settings(tmp_path):
+    config = from_file(tmp_path, "defaults:\n  own: {rate: 0.5}\nmine:\n  own.rate: 1\n")
+    assert (config.own.rate, type(config.own.rate)) == (1.0, float)
+
+
+AUTHORS_KEYS = """logdir seed task steps envs prefill pretrain train_every train_steps eval_every eval_eps log_every
+action_repeat time_limit render_size atari_grayscale dmc_camera log_keys_video log_keys_sum log_keys_mean log_keys_max
+replay.capacity replay.prioritize_ends dataset.batch dataset.length clip_rewards grad_heads pred_discount rssm.hidden
+rssm.deter rssm.stoch rssm.discrete loss_scales.kl loss_scales.reward loss_scales.discount kl.free kl.balance discount
+discount_lambda imag_horizon actor_grad actor_grad_mix actor_ent slow_target_update slow_target_fraction expl_until
+precision jit""".split()  # noqa: SIM905
+AUTHORS_KEYS += [f"{a}.{b}" for a in ("encoder", "decoder") for b in ("cnn_depth", "mlp_layers", "cnn_keys", "mlp_keys")]
+AUTHORS_KEYS += [f"{a}.{b}" for a in ("reward_head", "discount_head", "actor", "critic") for b in ("layers", "units")]
+AUTHORS_KEYS += [f"{a}_opt.{b}" for a in ("model", "actor", "critic") for b in ("lr", "eps", "clip", "wd")]
+
+
+def test_the_authors_commands_still_work():
+    assert set(AUTHORS_KEYS) <= set(load_config(["defaults"]))
+    assert from_flags("--configs", "defaults", "--task", "dmc_walker_walk").suite == "dmc_vision"
+    assert from_flags("--configs", "defaults", "--task", "atari_pong").suite == "atari"
+    assert from_flags("--rssm.discrete", "False").rssm.discrete == 0
+
+
+@pytest.mark.parametrize("key", ["envs_parallel", "expl_behavior", "disag_models", "replay.minlen", r".*\.norm"])
+def test_the_authors_other_settings_point_to_the_migration_page(key):
+    with pytest.raises(UserError, match=r"docs/from-dreamerv2\.md"):
+        from_flags(f"--{key}", "1")
+    assert key.replace("disag_models", "disag_") in (ROOT / "docs" / "from-dreamerv2.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "status", "text"),
+    [
+        ("--help", 0, "train_every"),
+        ("--configs atari --task Brekout", 2, "Did you mean Breakout?"),
+        ("--configs atari --task Pong --sed 1", 2, "Did you mean seed?"),
+        ("--configs gym --task CartPole-v1 --behavior mop", 2, "actor_critic, mpo"),
+    ],
+)
+def test_help_and_mistakes_answer_before_tensorflow_is_imported(tmp_path, flags, status, text):
+    command = [sys.executable, "-X", "importtime", str(ROOT / "dreamer" / "train.py"), *flags.split()]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert result.returncode == status
+    assert text in result.stdout + result.stderr
+    assert not re.search(r"\| +tensorflow$|Traceback", result.stderr, re.MULTILINE)
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+import scipy.stats
+import tensorflow as tf
+
+from dreamer import UserError, load_config
+from dreamer.nets import Context, Dense, Module, Optimizer, TwoHotHead, distributions
+from dreamer.nets.layers import add_bias
+from dreamer.nets.observations import Decoder, Encoder
+from dreamer.nets.transforms import ReturnRange, Standardize, symexp, symlog
+from tests.helpers import changed, snapshot
+
+SETTINGS = {"lr": 0.1, "eps": 1e-5, "clip": 2.0, "wd": 0.01}
+
+
+def test_classes_are_drawn_with_their_probabilities():
+    uniform = (tf.range(1000.0) + 0.5) / 1000
+    sample = distributions.sample_one_hot(tf.tile([[0.0, 0.1, 0.0, 0.6, 0.3, 0.0]], [1000, 1]), uniform)
+    assert tf.reduce_sum(sample, 0).numpy().tolist() == [0, 100, 0, 600, 300, 0]
+
+
+@pytest.mark.parametrize(("loc", "scale"), [(0.8, 0.5), (-1.0, 2.1), (0.0, 0.1)])
+def test_truncated_samples_and_their_gradients_agree_with_scipy(loc, scale):
+    def reference(loc, scale):
+        return scipy.stats.truncnorm((-1 - loc) / scale, (1 - loc) / scale, loc, scale)
+
+    def sampled(exact):
+        inputs = tf.constant([loc, scale])
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            sample = distributions.sample_truncated(inputs[0], inputs[1], uniform, exact)
+            mean = tf.reduce_mean(sample)
+        return sample.numpy(), tape.gradient(mean, inputs).numpy()
+
+    uniform, h = (tf.range(2000.0) + 0.5) / 2000, 1e-4
+    sample, gradient = sampled(exact=True)
+    assert sample == pytest.approx(reference(loc, scale).ppf(uniform), abs=1e-4)
+    slopes = [(reference(loc + a, scale + b).mean() - reference(loc, scale).mean()) / h for a, b in ((h, 0), (0, h))]
+    assert gradient == pytest.approx(slopes, abs=5e-3)
+    assert sampled(exact=False)[1] == pytest.approx([1, (sample.mean() - loc) / scale], abs=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [tf.bfloat16, tf.float16])
+def test_a_bias_gradient_is_summed_in_float32(dtype):
+    bias = tf.Variable([0.0])
+
+    @tf.function
+    def gradient():
+        with tf.GradientTape() as tape:
+            y = tf.cast(add_bias(tf.zeros((800, 30, 30, 1), dtype), bias), tf.float32)
+        return tape.gradient(y, bias)
+
+    assert gradient().numpy() == [720_000]
+
+
+@pytest.mark.parametrize("size", [(8, 8), (11, 64), (12, 12), (23, 23), (42, 30), (46, 47), (64, 64), (91, 128)])
+def test_any_image_size_is_encoded_and_decoded(size):
+    config, shapes = load_config(["debug"]), {"a": (*size, 3), "b": (*size, 1), "v": (5,), "log_x": (1,)}
+    encoder = Encoder(Context(), shapes, config.encoder)
+    embed = encoder({key: tf.ones((2, 3, *shape)) for key, shape in shapes.items() if key != "log_x"})
+    assert embed.shape == (2, 3, encoder.size) and encoder.size > 16
+    decoded = Decoder(Context(), encoder.size, shapes, config.decoder)(embed)
+    assert {key: tuple(value.shape[2:]) for key, value in decoded.items()} | {"log_x": (1,)} == shapes
+
+
+def test_two_hot_starts_at_zero_and_its_target_averages_to_the_value():
+    head = TwoHotHead(Context(), 3, 1, 4, zero_init=True)
+    assert not head.predict(tf.ones((2, 3))).numpy().any()
+    targets, logits = tf.constant([-1234.5, -0.01, 0.0, 0.3, 7e6]), tf.zeros((5, 255))
+    with tf.GradientTape() as tape:
+        tape.watch(logits)
+        log_prob = head.log_prob(logits, targets)
+    two_hot = (tape.gradient(log_prob, logits) + 1 / 255).numpy()
+    two_hot[np.abs(two_hot) < 1e-6] = 0
+    assert np.count_nonzero(two_hot, 1).tolist() == [2, 2, 1, 2, 2]
+    assert head.mean(tf.math.log(two_hot)).numpy() == pytest.approx(targets.numpy(), rel=1e-4, abs=1e-6)
+
+
+def test_symlog():
+    x = tf.constant([1 - np.e, 0, np.e**2 - 1], tf.float32)
+    assert symlog(x).numpy() == pytest.approx([-1, 0, 2])
+    assert symexp(symlog(x)).numpy() == pytest.approx(x.numpy())
+
+
+def test_standardize_handles_any_scale_a_constant_and_a_rare_value():
+    x = np.random.default_rng(0).normal([5, 0, 3, 0], [1e3, 1e-4, 0, 0], (1000, 4)).astype(np.float32)
+    x[0, 3] = 7
+    transform = Standardize(Context(), (4,))
+    transform.update(x)
+    y = transform(x).numpy()
+    assert y.std(0)[:2] == pytest.approx([1, 1], abs=1e-3)
+    assert np.abs(y[:, 2]).max() < 0.1 and y[0, 3] == pytest.approx(10, abs=0.01)
+    assert transform.invert(y).numpy() == pytest.approx(x, rel=1e-3, abs=1e-3)
+
+
+def test_return_range_follows_the_percentiles_and_is_at_least_one():
+    assert ReturnRange().update(tf.range(101.0)) == 1
+    assert ReturnRange().update(100 * tf.range(101.0)) == pytest.approx(90)
+
+
+def test_adam_clips_decays_and_steps_as_written_out():
+    layer = Dense(Context(), 1, 2)
+    optimizer, weight = Optimizer(Context(), "test", layer, SETTINGS), layer.kernel.numpy().astype(float)
+    first = second = 0
+    for step, gradient in enumerate(np.array([[[3.0, 4.0]], [[0.1, -1e-5]], [[-1.0, 0.5]]]), 1):
+        optimizer.apply({"kernel": tf.constant(gradient, tf.float32)})
+        gradient = gradient * min(1, 2 / np.linalg.norm(gradient))
+        first, second = 0.9 * first + 0.1 * gradient, 0.999 * second + 0.001 * gradient**2
+        rate = 0.1 * np.sqrt(1 - 0.999**step) / (1 - 0.9**step)
+        weight = 0.99 * weight - rate * first / (np.sqrt(second) + 1e-5)
+        assert layer.kernel.numpy() == pytest.approx(weight, abs=1e-5)
+
+
+@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("bad", [np.inf, np.nan])
+def test_a_bad_gradient_changes_nothing_halves_the_loss_scale_and_is_counted(bad, xla):
+    context = Context(precision="float16")
+    layer = Dense(context, 1, 2)
+    optimizer = Optimizer(context, "test", layer, SETTINGS)
+    apply = tf.function(optimizer.apply, jit_compile=xla)
+    apply({"bias": tf.ones(2)})
+    weights, state = snapshot(layer), snapshot(optimizer)
+    metrics = apply({"bias": tf.constant([1.0, bad])})
+    assert not changed(weights, snapshot(layer))
+    assert changed(state, snapshot(optimizer)) == {"skipped", "skipped_in_a_row", "loss_scale", "since_rescale"}
+    assert (metrics["test_skipped"], metrics["test_loss_scale"]) == (1, state["loss_scale"] / 2)
+    optimizer.since_rescale.assign(999)
+    assert apply({"bias": tf.ones(2)})["test_loss_scale"] == state["loss_scale"]
+    assert optimizer.skipped_in_a_row == 0
+
+
+def test_a_keras_layer_is_refused_rather_than_left_untrained():
+    module = Module()
+    module.layer = tf.keras.layers.Dense(3)
+    with pytest.raises(UserError, match="layer is a Keras layer"):
+        module.variables()

@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from dreamer import Config, UserError
+from dreamer.nets import distributions
+from dreamer.world_model.latents import CategoricalLatents, GaussianLatents, kl_loss
+from dreamer.world_model.video import open_loop_videos
+from tests.helpers import IMAGE, make_agent, random_batch
+
+
+@pytest.fixture
+def agent(monkeypatch):
+    monkeypatch.setattr(distributions, "pick_class", lambda probs, _: tf.argmax(probs, -1))
+    return make_agent("debug", {"jit": False}, IMAGE)
+
+
+def observe(agent, batch):
+    return agent.world_model.observe(tf.nest.map_structure(tf.constant, batch), agent.context.noise).features.numpy()
+
+
+def test_an_episode_after_another_has_the_latents_that_it_has_alone(agent):
+    batch = random_batch(agent)
+    before = observe(agent, batch)
+    batch["is_first"][1, 4] = True
+    after = observe(agent, batch)
+    alone = observe(agent, {key: value[1:2, 4:] for key, value in batch.items()})
+    assert after[1, 4:] == pytest.approx(alone[0], abs=1e-5)
+    assert np.abs(after[1, 4:] - before[1, 4:]).max() > 1e-2
+    assert np.array_equal(after[[0, 2, 3]], before[[0, 2, 3]])
+
+
+def test_acting_and_training_see_the_same_latents(agent):
+    batch, state, acted = random_batch(agent), None, []
+    batch["is_first"][2, 5] = True
+    for t in range(batch["action"].shape[1] - 1):
+        action, state, _ = agent.policy({key: batch[key][:, t] for key in ("image", "is_first")}, state)
+        batch["action"][:, t + 1] = action
+        acted.append(state[0].numpy())
+    assert np.stack(acted, 1) == pytest.approx(observe(agent, batch)[:, :-1], abs=1e-5)
+
+
+def test_image_error_leaves_out_the_gaussian_constant(agent):
+    batch = tf.nest.map_structure(tf.constant, random_batch(agent))
+    _, observed, metrics = agent.world_model.loss(batch)
+    difference = agent.world_model.decoder(observed.features)["image"].numpy() - (batch["image"].numpy() / 255 - 0.5)
+    assert metrics["image_error"] == pytest.approx(0.5 * (difference**2).sum((2, 3, 4)).mean(), rel=1e-4)
+    assert metrics["image_loss"] - metrics["image_error"] == pytest.approx(3764, abs=0.1)
+
+
+def test_the_video_stacks_truth_model_and_error_and_imagines_after_five_rows(agent):
+    def video(batch):
+        tensors = tf.nest.map_structure(tf.constant, batch)
+        return open_loop_videos(agent.world_model, tensors, agent.context.noise)["image"].numpy().astype(int)
+
+    batch = random_batch(agent)
+    truth, model, error = np.split(video(batch), 3, 1)
+    assert np.array_equal(truth[:, :, 64:128], batch["image"][1])
+    assert np.array_equal(error, (model - truth + 255) // 2)
+    batch["image"][:, 5:] = 0
+    assert np.array_equal(np.split(video(batch), 3, 1)[1], model)
+
+
+@pytest.mark.parametrize("heads", [["decoder"], ["reward"], ["discount"]])
+def test_grad_heads_names_the_losses_that_reach_the_rssm(heads):
+    agent = make_agent("debug", {"grad_heads": heads})
+    model, batch = agent.world_model, tf.nest.map_structure(tf.constant, random_batch(agent))
+    with tf.GradientTape(persistent=True) as tape:
+        losses = model.losses(batch, model.observe(batch, agent.context.noise))
+    reaching = [name for name, loss in losses.items() if tape.gradient(loss, model.rssm.gru.kernel) is not None]
+    assert reaching == [heads[0].replace("decoder", "state")]
+
+
+def test_a_scale_for_a_loss_that_does_not_exist_is_refused():
+    with pytest.raises(UserError, match=r"loss_scales\.imgae scales nothing"):
+        make_agent("debug", {"loss_scales.imgae": 2}).trace()
+
+
+@pytest.mark.parametrize(
+    ("balance", "per_step", "loss", "gradients"),
+    [(0.8, False, 1.25, (0.2, 0.8)), (0.8, True, 1.5, (0.0, 0.0)), (0.5, False, 1.5, (0.0, 0.0))],
+)
+def test_kl_floor_and_balance(balance, per_step, loss, gradients):
+    # Two rows of unit Gaussians whose means differ by 1 and 2: their KLs are 0.5 and 2, around a floor of 1.
+    unit = 2 * np.log(0.45 / 0.55)
+    posterior, prior = tf.constant([[1, unit], [2, unit]], tf.float32), tf.constant([[0, unit]] * 2, tf.float32)
+    with tf.GradientTape() as tape:
+        tape.watch([posterior, prior])
+        config = Config({"balance": balance, "free": 1.0, "free_per_step": per_step})
+        value, rows = kl_loss(GaussianLatents(1), posterior, prior, config)
+    to_posterior, to_prior = (2 * g[:, 0].numpy() for g in tape.gradient(value, [posterior, prior]))
+    assert (value.numpy(), *rows.numpy()) == pytest.approx((loss, 0.5, 2), rel=1e-5)
+    assert (to_posterior[0], -to_prior[0]) == pytest.approx(gradients, rel=1e-5)
+    assert (to_posterior[1], -to_prior[1]) == pytest.approx((2, 2) if balance == 0.5 else (0.4, 1.6), rel=1e-5)
+
+
+def test_unimix_keeps_every_class_possible():
+    distribution = CategoricalLatents(1, 2, unimix=0.01).distribution(tf.constant([[100.0, 0.0]]))
+    assert distribution.distribution.probs_parameter().numpy().ravel() == pytest.approx([0.995, 0.005], rel=1e-4)
