@@ -123,11 +123,10 @@ defaults:
     policy_every: 10         # updates between copies to the target policy
     states: 2048             # at most this many states per update improve the policy
     samples: 10              # actions per state in the continuous E-step
-    baseline_samples: 3      # actions per state that centre the continuous advantage
     epsilon: 0.1             # KL bounds: the E-step,
     epsilon_penalty: 1e-3    # its penalty for actions out of bounds,
     epsilon_mean: 0.05       # the mean and
-    epsilon_std: 1e-3        # the scale of a continuous policy,
+    epsilon_std: 1e-4        # the scale of a continuous policy,
     epsilon_discrete: 4e-3   # and a discrete policy
     min_std: 0.1
     entropy: 0.2             # bonus for a discrete policy

@@ -53,7 +53,9 @@ def load_agent(run: str | Path, *, best: bool = False, seed: int | None = None) 
     folder = Path(run).expanduser()
     config = read_config(folder)
     checkpoint = checkpoints.required(folder, best)
-    agent = build_agent(config if seed is None else config.replace({"seed": seed}), Spaces.from_json(checkpoint.meta["spaces"]))
+    agent = build_agent(
+        config if seed is None else config.replace({"seed": seed}), Spaces.from_json(checkpoint.meta["spaces"])
+    )
     variables = {name: v for name, v in agent.variables().items() if seed is None or not name.startswith("noise.")}
     checkpoints.restore(variables, checkpoint.arrays, folder)
     return TrainedAgent(agent, folder)

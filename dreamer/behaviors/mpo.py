@@ -8,7 +8,7 @@ import tensorflow as tf
 from dreamer.behaviors.base import Behavior, Mode, Setup
 from dreamer.behaviors.mpo_losses import Duals, continuous_loss, discrete_loss
 from dreamer.behaviors.returns import lambda_returns, without_advantage
-from dreamer.nets import Dense, Mlp, Module, Optimizer
+from dreamer.nets import Mlp, Module, Optimizer
 from dreamer.nets.distributions import most_likely, sample_one_hot, tfd
 from dreamer.trajectory import Experience, Tensors, Trajectory
 
@@ -37,29 +37,26 @@ class Actor(Module):
 
 
 class Critic(Module):
-    """Q(s, a) = V(s) + A(s, a). One action barely moves the value, so A has a network of its own."""
+    """Q(s, a) = V(s) + A(s, a), with A(s, a) = slopes(s) . (phi(a) - E_policy[phi]).
+
+    One action barely moves the value, and is lost among a network's inputs. So it multiplies the outputs instead.
+    """
 
     def __init__(self, setup: Setup) -> None:
-        context, config = setup.context, setup.config.mpo
-        self._discrete = setup.discrete
         self.encoder = setup.encoder()
         self.value = network(setup, self.encoder.size, 1)
-        if setup.discrete:
-            self.advantage = network(setup, self.encoder.size, setup.actions)
-        else:
-            # The action enters late and with large weights, or it is lost among the features.
-            self.state_input = Mlp(context, self.encoder.size, [config.units], config.units, norm=True)
-            self.action_input = Dense(context, setup.actions, config.units, scale=4.0)
-            self.advantage = Mlp(context, config.units, [config.units] * (config.layers - 2), 1, output_scale=0.01)
+        self.slopes = network(setup, self.encoder.size, setup.actions * (1 if setup.discrete else 2))
 
-    def __call__(self, observation: Any, actions: tf.Tensor | None = None) -> tuple[tf.Tensor, tf.Tensor]:
-        """V [...] and A before centring: [..., A] for all discrete actions, or [J, ...] for `actions` [J, ..., A]."""
+    def __call__(self, observation: Any) -> tuple[tf.Tensor, tf.Tensor]:
+        """V [...] and the slopes [..., size of phi]."""
         x = self.encoder(observation)
-        value = tf.squeeze(self.value(x), -1)
-        if self._discrete:
-            return value, self.advantage(x)
-        action = tf.cast(self.action_input(tf.clip_by_value(actions, -1.0, 1.0)), tf.float32)
-        return value, tf.squeeze(self.advantage(tf.nn.elu(self.state_input(x) + action)), -1)
+        return tf.squeeze(self.value(x), -1), self.slopes(x)
+
+
+def phi(action: tf.Tensor) -> tf.Tensor:
+    """What a diagonal normal can change about continuous actions. For discrete ones, phi is the one-hot action."""
+    action = tf.clip_by_value(action, -1.0, 1.0)
+    return tf.concat([action, action**2], -1)
 
 
 class Mpo(Behavior):
@@ -89,7 +86,7 @@ class Mpo(Behavior):
         return tf.clip_by_value(action, -1.0, 1.0), {}
 
     def value(self, observation: Any) -> tf.Tensor:
-        return tf.squeeze(self.critic.value(self.critic.encoder(observation)), -1) / self.config.reward_scale
+        return self.critic(observation)[0] / self.config.reward_scale
 
     def update(self, experience: Experience) -> tuple[Tensors, tf.Tensor]:
         trajectory = experience(lambda observation: self.act(observation, "train", self.setup.context.noise))
@@ -102,19 +99,19 @@ class Mpo(Behavior):
 
     def _update_critic(self, trajectory: Trajectory) -> tuple[Tensors, tf.Tensor]:
         """Fit V to R, the target policy's lambda-return, and A to what the action taken adds to the target V."""
-        config, observation = self.config, trajectory.observation
+        config, observation, taken = self.config, trajectory.observation, trajectory.action[1:]
         policy = self.target_actor(observation)
-        taken = tf.roll(trajectory.action, -1, 0)  # At each row; the last entry is never used.
-        if not self.setup.discrete:
-            actions = tf.concat([taken[None], _samples(policy, config.baseline_samples, self.setup.context.noise)], 0)
+        if self.setup.discrete:
+            centred = taken - tf.nn.softmax(policy.logits)[:-1]
+        else:
+            centred = (
+                phi(taken) - tf.reduce_mean(phi(_samples(policy, config.samples, self.setup.context.noise)), 0)[:-1]
+            )
 
         def evaluate(critic: Critic) -> tuple[tf.Tensor, tf.Tensor]:
-            """V [T + 1, N], and A [T, N] of the action taken, centred under the policy."""
-            if self.setup.discrete:
-                value, advantage = critic(observation)
-                return value, tf.reduce_sum(advantage * (taken - tf.nn.softmax(policy.logits)), -1)[:-1]
-            value, advantage = critic(observation, actions)
-            return value, (advantage[0] - tf.reduce_mean(advantage[1:], 0))[:-1]
+            """V [T + 1, N], and A [T, N] of the action taken."""
+            value, slopes = critic(observation)
+            return value, tf.reduce_sum(slopes[:-1] * centred, -1)
 
         slow_value, slow_advantage = evaluate(self.target_critic)
         scaled = trajectory._replace(reward=config.reward_scale * trajectory.reward)
@@ -128,7 +125,7 @@ class Mpo(Behavior):
         return metrics, returns + slow_advantage - value[:-1] - advantage
 
     def _update_actor(self, trajectory: Trajectory) -> Tensors:
-        """The E-step and M-step. Q and A differ by a constant per state, which neither notices."""
+        """The E-step and M-step. Scores differ from Q by a constant per state, which neither notices."""
         config, noise = self.config, self.setup.context.noise
         total = trajectory.weight[1:].shape.num_elements()
         chosen = tf.argsort(noise.uniform((total,)))[: config.states]
@@ -139,14 +136,15 @@ class Mpo(Behavior):
         observation, weight = tf.nest.map_structure(pick, trajectory.observation), pick(trajectory.weight[1:])
         weight = tf.math.divide_no_nan(weight, tf.reduce_mean(weight))
         target = self.target_actor(observation)
-        actions = None if self.setup.discrete else _samples(target, config.samples, noise)
-        _, advantage = self.target_critic(observation, actions)
+        _, slopes = self.target_critic(observation)
         with self.actor_opt.tape() as actor_tape, self.dual_opt.tape() as dual_tape:
             online = self.actor(observation)
             if self.setup.discrete:
-                loss, metrics = discrete_loss(online, target, advantage, weight, self.duals, config)
+                loss, metrics = discrete_loss(online, target, slopes, weight, self.duals, config)
             else:
-                loss, metrics = continuous_loss(online, target, actions, advantage, weight, self.duals, config)
+                actions = _samples(target, config.samples, noise)
+                scores = tf.reduce_sum(slopes * phi(actions), -1)
+                loss, metrics = continuous_loss(online, target, actions, scores, weight, self.duals, config)
         metrics |= self.actor_opt.step(actor_tape, loss) | self.dual_opt.step(dual_tape, loss)
         self.duals.clamp()
         return metrics | self.duals.metrics()

@@ -1,9 +1,9 @@
 """Returns. Entry t is what follows row t, so it starts with the reward of row t + 1.
 
-    row       0     1     2     3
-    reward    .     r1    r2    r3
-    value     .     v1    v2    v3
-    return    R0    R1    R2
+row       0     1     2     3
+reward    .     r1    r2    r3
+value     .     v1    v2    v3
+return    R0    R1    R2
 """
 
 import tensorflow as tf

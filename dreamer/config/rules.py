@@ -55,7 +55,7 @@ RANGES: list[tuple[str, str, Callable[[float], bool]]] = [
         r"steps|action_repeat|(train|log|eval|save|imag)_every|keep_checkpoints|target_episodes|worker_timeout"
         r"|slow_target_update|replay\.(capacity|max_gb)|dataset\.batch|rssm\.(hidden|deter|stoch)"
         r"|\w+\.(cnn_depth|mlp_layers|units|reward_scale|eps|clip)|qrdqn\.(quantiles|n_step|layers)"
-        r"|mpo\.(states|\w+_samples|policy_every|layers)",
+        r"|mpo\.(states|samples|policy_every|layers)",
         "above 0",
         lambda x: 0 < x < math.inf,
     ),

@@ -1,11 +1,11 @@
 """The row format. Row t holds an observation with the action and reward that led to it.
 
-    observation   o0    o1    o2    o0'
-    action        0     a1    a2    0
-    reward        0     r1    r2    0
-    is_first      yes   -     -     yes
-    is_last       -     -     yes   -       a terminal or a time limit
-    is_terminal   -     -     ?     -       no for a time limit
+observation   o0    o1    o2    o0'
+action        0     a1    a2    0
+reward        0     r1    r2    0
+is_first      yes   -     -     yes
+is_last       -     -     yes   -       a terminal or a time limit
+is_terminal   -     -     ?     -       no for a time limit
 """
 
 import math

@@ -103,7 +103,9 @@ class Archive:
             start = self._written.get(stream, 0)
             file = EpisodeFile(self.total, stream, start, len(rows), int(np.count_nonzero(~rows["is_first"])))
             with atomic_write(self._folder / file.name()) as output:
-                np.savez_compressed(output, allow_pickle=False, **{k: np.ascontiguousarray(rows[k]) for k in self._keys})
+                np.savez_compressed(
+                    output, allow_pickle=False, **{k: np.ascontiguousarray(rows[k]) for k in self._keys}
+                )
             self._written[stream] = start + len(rows)
             self._files.append(file)
         del self._unwritten[stream]

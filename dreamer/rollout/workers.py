@@ -73,7 +73,9 @@ class ProcessWorker:
 
     def receive(self) -> Any:
         if not self._pipe.poll(self._timeout):
-            raise UserError(f"An environment gave no answer for {self._timeout:g} s. If it is slow, raise worker_timeout.")
+            raise UserError(
+                f"An environment gave no answer for {self._timeout:g} s. If it is slow, raise worker_timeout."
+            )
         try:
             result = self._pipe.recv()
         except (EOFError, ConnectionError):

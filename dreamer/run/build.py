@@ -48,7 +48,9 @@ def build_driver(
     workers: list[Worker] = []
     for index in range(count):
         make = functools.partial(make_env, config, derive_seed(config, mode, launch, index), factory)
-        workers.append(ProcessWorker(make, config.worker_timeout) if config.workers == "process" else InlineWorker(make))
+        workers.append(
+            ProcessWorker(make, config.worker_timeout) if config.workers == "process" else InlineWorker(make)
+        )
         stack.callback(workers[-1].close)
     return Driver(workers)
 

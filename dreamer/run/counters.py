@@ -28,7 +28,12 @@ class Counters:
     def line(self) -> dict[str, float]:
         """What every line of metrics starts with."""
         frames = self.agent_steps * self._config.action_repeat
-        return {"step": frames, "agent_steps": self.agent_steps, "updates": self.updates, "seconds": round(self.seconds, 2)}
+        return {
+            "step": frames,
+            "agent_steps": self.agent_steps,
+            "updates": self.updates,
+            "seconds": round(self.seconds, 2),
+        }
 
     def to_json(self) -> dict[str, Any]:
         kept = {"best_return": self.best_return, "evaluated_at": self.evaluated_at}

@@ -67,7 +67,9 @@ def check_resumable(folder: Path, config: Config) -> None:
         listed = ", ".join(f"{key} ({stored.get(key)} -> {config.get(key)})" for key in changed[:8])
         listed += f" and {len(changed) - 8} more" * (len(changed) > 8)
         if changed and not config.allow_changes:
-            raise UserError(f"{folder} holds a run with other settings: {listed}.\nUse a new --logdir, or --allow_changes.")
+            raise UserError(
+                f"{folder} holds a run with other settings: {listed}.\nUse a new --logdir, or --allow_changes."
+            )
     elif folder.exists() and any(path.name != LOCK and path.suffix != PARTIAL for path in folder.iterdir()):
         raise UserError(f"{folder} holds files and is not a run folder. Choose another --logdir.")
 
@@ -98,7 +100,9 @@ def begin_launch(folder: Path, config: Config, launch: int) -> None:
     """Write the config, and record what code this launch runs."""
     launches, source = read_launches(folder), _source_hash()
     if launches and launches[-1]["source"] != source:
-        warnings.warn(f"The source code has changed since this run was last launched, {launches[-1]['time']}.", stacklevel=2)
+        warnings.warn(
+            f"The source code has changed since this run was last launched, {launches[-1]['time']}.", stacklevel=2
+        )
     previous = read_config(folder) if (folder / "config.yaml").exists() else config
     changes = {key: [previous.get(key), config.get(key)] for key in differences(previous, config)}
     now = datetime.datetime.now().astimezone().isoformat(timespec="seconds")

@@ -15,7 +15,7 @@ from dreamer.run.device import Device
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
 
-LINE_SECONDS, WINDOW_SECONDS, DAY = 30, 300, 86_400
+BAR_SECONDS, LINE_SECONDS, WINDOW_SECONDS, DAY = 0.2, 30, 300, 86_400
 
 
 def summary(agent: "Agent", device: Device, folder: Path) -> str:
@@ -66,7 +66,7 @@ class Progress:
         now = time.monotonic()
         if phase != self._phase:  # The prefill's rate says nothing about training's.
             self._phase, self._marks, self._shown = phase, deque(), now - LINE_SECONDS + 10
-        if self._marks and now - self._marks[-1][0] < 0.25:
+        if self._marks and now - self._marks[-1][0] < BAR_SECONDS:
             return
         self._marks.append((now, agent_steps))
         while len(self._marks) > 2 and now - self._marks[0][0] > WINDOW_SECONDS:
@@ -76,10 +76,14 @@ class Progress:
             text += f", return {self.latest_return:.6g}"
         if self._bar is not None:
             self._bar.n = min(agent_steps, self._config.steps)
-            self._bar.set_description_str(text)
-        elif now - self._shown >= LINE_SECONDS:
+        self.status(text)
+
+    def status(self, text: str) -> None:
+        """Replace the bar's text, or print it now and then."""
+        now = time.monotonic()
+        if now - self._shown >= (LINE_SECONDS if self._bar is None else BAR_SECONDS):
             self._shown = now
-            self.say(text)
+            self.say(text) if self._bar is None else self._bar.set_description_str(text)
 
     def close(self) -> None:
         if self._bar is not None:

@@ -1,6 +1,7 @@
 """What a run logs: episodes, training metrics, evaluations and videos."""
 
 import functools
+import itertools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -62,7 +63,12 @@ class Reporter:
         images = [key for key, shape in agent.spaces.shapes.items() if len(shape) == 3]
         keys = [key for key in images if key in config.log_keys_video] or images[:1]
         recorder = Recorder(keys, render=not keys) if config.log_keys_video else None
-        policy = functools.partial(agent.policy, mode="eval")
+        steps = itertools.count()
+
+        def policy(observation: Any, state: Any) -> Any:
+            self._progress.status(f"evaluating at {counters.agent_steps:,} agent steps, step {next(steps):,}")
+            return agent.policy(observation, state, "eval")
+
         played = play(self._eval_driver(), policy, config, episodes, recorder, stop)
         if played is None:
             return None

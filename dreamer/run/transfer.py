@@ -17,7 +17,9 @@ SAME_MEANING = ("vector_transform", "rssm.discrete", "rssm.layer_norm")
 def _transferred(agent: "Agent") -> dict:
     """The variables that `init_parts` covers. Random state is the new run's own."""
     prefix = "world_model." if agent.config.init_parts == "world_model" else ""
-    return {name: v for name, v in agent.variables().items() if name.startswith(prefix) and not name.startswith("noise")}
+    return {
+        name: v for name, v in agent.variables().items() if name.startswith(prefix) and not name.startswith("noise")
+    }
 
 
 def initialise(agent: "Agent") -> None:

@@ -1,8 +1,8 @@
 """The recurrent state-space model.
 
-    recurrence   h' = GRU([z, a], h)
-    prior        z' ~ p(z' | h')
-    posterior    z' ~ q(z' | h', embedding)
+recurrence   h' = GRU([z, a], h)
+prior        z' ~ p(z' | h')
+posterior    z' ~ q(z' | h', embedding)
 """
 
 from collections.abc import Callable
@@ -71,7 +71,9 @@ class Rssm(Module):
 
         def step(state: State, action: tf.Tensor) -> State:
             deter = recur(state, action)
-            return State(self.latents.sample(prior(deter), self.latents.draw_noise(noise, (tf.shape(deter)[0],))), deter)
+            return State(
+                self.latents.sample(prior(deter), self.latents.draw_noise(noise, (tf.shape(deter)[0],))), deter
+            )
 
         return step
 

@@ -54,7 +54,9 @@ def test_quantile_loss_equals_a_plain_loop():
     for b, i, j in np.ndindex(3, 5, 5):
         u = targets[b, j] - quantiles[b, actions[b], i]
         expected[b] += abs((i + 0.5) / 5 - (u < 0)) * (u**2 / 2 if abs(u) <= 1 else abs(u) - 0.5) / 5
-    assert quantile_loss(of_action(quantiles, np.eye(7)[actions]), tf.constant(targets)).numpy() == pytest.approx(expected)
+    assert quantile_loss(of_action(quantiles, np.eye(7)[actions]), tf.constant(targets)).numpy() == pytest.approx(
+        expected
+    )
 
 
 def test_mpo_loss_matches_acme():
@@ -82,7 +84,10 @@ def test_discrete_mpo_loss_equals_its_equations():
     expected = temperature * (0.1 + np.log(tilted.sum())) + alpha * 0.01
     expected += -(tilted / tilted.sum()) @ np.log(policy) + 0.2 * policy @ np.log(policy)
     online, target = (tfd.OneHotCategorical(np.log([p], dtype=np.float32)) for p in (policy, prior))
-    duals, config = Duals({"temperature": 1, "alpha": 2}), Config({"epsilon": 0.1, "epsilon_discrete": 0.01, "entropy": 0.2})
+    duals, config = (
+        Duals({"temperature": 1, "alpha": 2}),
+        Config({"epsilon": 0.1, "epsilon_discrete": 0.01, "entropy": 0.2}),
+    )
     loss, metrics = discrete_loss(online, target, np.float32([q_values]), tf.ones(1), duals, config)
     assert loss.numpy() == pytest.approx(expected, rel=1e-5)
     assert metrics["mpo_kl_policy_ratio"].numpy() == pytest.approx(prior @ np.log(prior / policy) / 0.01, rel=1e-4)

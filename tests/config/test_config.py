@@ -149,7 +149,9 @@ replay.capacity replay.prioritize_ends dataset.batch dataset.length clip_rewards
 rssm.deter rssm.stoch rssm.discrete loss_scales.kl loss_scales.reward loss_scales.discount kl.free kl.balance discount
 discount_lambda imag_horizon actor_grad actor_grad_mix actor_ent slow_target_update slow_target_fraction expl_until
 precision jit""".split()  # noqa: SIM905
-AUTHORS_KEYS += [f"{a}.{b}" for a in ("encoder", "decoder") for b in ("cnn_depth", "mlp_layers", "cnn_keys", "mlp_keys")]
+AUTHORS_KEYS += [
+    f"{a}.{b}" for a in ("encoder", "decoder") for b in ("cnn_depth", "mlp_layers", "cnn_keys", "mlp_keys")
+]
 AUTHORS_KEYS += [f"{a}.{b}" for a in ("reward_head", "discount_head", "actor", "critic") for b in ("layers", "units")]
 AUTHORS_KEYS += [f"{a}_opt.{b}" for a in ("model", "actor", "critic") for b in ("lr", "eps", "clip", "wd")]
 

@@ -30,13 +30,17 @@ choices = st.one_of(
     st.builds(MultiDiscrete, st.lists(st.integers(1, 2), min_size=1, max_size=2)),
     st.builds(MultiBinary, st.integers(1, 2)),
 )
-images = st.builds(lambda *shape: Box(0, 255, shape, np.uint8), st.integers(8, 90), st.integers(8, 90), st.integers(1, 4))
+images = st.builds(
+    lambda *shape: Box(0, 255, shape, np.uint8), st.integers(8, 90), st.integers(8, 90), st.integers(1, 4)
+)
 names = st.sampled_from(["a", "a/b", "a_b", "b", "reward", "action", "is_first", "file"])
 
 
 def nested(leaves):
     def containers(children):
-        return st.lists(children, min_size=1, max_size=2).map(Tuple) | st.dictionaries(names, children, min_size=1).map(Dict)
+        return st.lists(children, min_size=1, max_size=2).map(Tuple) | st.dictionaries(names, children, min_size=1).map(
+            Dict
+        )
 
     return st.recursive(leaves, containers, max_leaves=4)
 
@@ -49,7 +53,9 @@ def test_random_spaces_give_valid_rows_and_actions_and_survive_json(observation_
     env.reset()
     for action in random_policy(env.spaces, 0)({"is_first": np.zeros(3)}, None)[0]:
         row, row_type = env.step(action), loaded.row_type()
-        assert all(row[key].shape == row_type[key].shape and row[key].dtype == row_type[key].base for key in loaded.shapes)
+        assert all(
+            row[key].shape == row_type[key].shape and row[key].dtype == row_type[key].base for key in loaded.shapes
+        )
         assert (row["reward"], row["action"] is action) == (1.0, True)
         decoded = loaded.action.decode(action)
         again = loaded.action.decode(loaded.action.encode(decoded))

@@ -1,0 +1,86 @@
+import numpy as np
+import psutil
+import pytest
+import tensorflow as tf
+
+from dreamer.trajectory import Trajectory
+from tests.helpers import CONTINUOUS, DISCRETE, changed, make_agent, random_batch, snapshot, update
+
+OBSERVATION = {"state": np.zeros((2, 3), np.float32), "is_first": np.ones(2, bool)}
+
+
+@pytest.mark.parametrize(
+    ("presets", "overrides", "action"),
+    [
+        ("", {"actor_grad": "both", "rssm.discrete": 0, "rssm.layer_norm": False}, CONTINUOUS),
+        ("robust", {"kl.free": 0}, CONTINUOUS),
+        ("mpo plan2explore", {"explore_behavior": "qrdqn"}, DISCRETE),
+        ("mpo", {}, CONTINUOUS),
+        ("plan2explore", {"actor_grad": "dynamics"}, DISCRETE),
+    ],
+)
+def test_updates_move_every_weight_and_actions_are_valid(presets, overrides, action):
+    agent = make_agent(f"gym debug {presets}", {**overrides, "jit": False, "mpo.policy_every": 2}, action=action)
+    before, weights = snapshot(agent), set(agent.weights())
+    for seed in range(2):
+        assert np.isfinite(list(update(agent, random_batch(agent, seed)).values())).all()
+    assert not weights - changed(before, snapshot(agent))
+    for mode in ("train", "eval"):
+        actions, _, _ = agent.policy(OBSERVATION, None, mode)
+        assert np.abs(actions).max() <= 1
+        assert action is CONTINUOUS or np.sort(actions).tolist() == [[0, 0, 0, 1]] * 2
+
+
+def test_both_mixes_the_two_gradients():
+    def loss(gradient):
+        agent = make_agent("debug", {"actor_grad": gradient, "jit": False}, action=CONTINUOUS)
+        return update(agent, random_batch(agent))["actor_loss"]
+
+    assert loss("both") == pytest.approx(0.1 * loss("dynamics") + 0.9 * loss("reinforce"), rel=1e-4)
+
+
+def test_compiled_calls_on_one_input_give_different_samples():
+    agent = make_agent(action=CONTINUOUS)
+    assert len({agent.policy(OBSERVATION, None)[0].tobytes() for _ in range(100)}) == 100
+
+
+@pytest.mark.slow
+def test_50_000_policy_calls_trace_once_and_memory_stays_level():
+    agent, state = make_agent(), None
+    for step in range(50_000):
+        _, state, _ = agent.policy(OBSERVATION, state)
+        if step == 5000:
+            memory = psutil.Process().memory_info().rss
+    agent.policy({key: value[:1] for key, value in OBSERVATION.items()}, None)
+    assert psutil.Process().memory_info().rss - memory < 10e6
+    assert [policy.experimental_get_tracing_count() for policy in agent._policies.values()] == [1]
+
+
+def test_the_explorer_acts_until_expl_until_frames_and_never_in_evaluation():
+    agent = make_agent("gym debug plan2explore", {"expl_until": 400, "action_repeat": 4, "jit": False})
+    for name, choice in (("task", 0), ("explorer", 3)):
+        agent.behaviors[name].actor.output.bias.assign(100 * np.eye(4)[choice])
+
+    def chosen(agent_steps, mode):
+        agent.set_step(agent_steps)
+        return agent.policy(OBSERVATION, None, mode)[0][0].argmax()
+
+    assert [chosen(99, "train"), chosen(99, "eval"), chosen(100, "train")] == [3, 0, 0]
+
+
+def test_curiosity_rewards_the_action_that_was_never_tried():
+    agent = make_agent("gym debug plan2explore", {"disagreement": {"models": 4, "opt.lr": 0.02}})
+    features, tried = tf.ones((2, 5, agent.world_model.size)), tf.one_hot(tf.zeros((2, 5), tf.int32), 4)
+    learn = tf.function(lambda: agent.curiosity.update(features, tried, tf.zeros((2, 5), tf.bool)))
+    for _ in range(300):
+        learn()
+    actions = tf.one_hot([[0, 0], [0, 1]], 4)
+    imagined = Trajectory(features[:, :2], actions, {}, tf.fill((2, 2), 99.0), None, None, None)
+    reward = agent.curiosity.wrap(lambda policy: imagined)(None).reward.numpy()
+    assert reward == pytest.approx(np.array([[0, 0], [-1, 1]]), abs=1e-3)
+
+
+def test_learning_rates_fall_linearly():
+    agent = make_agent(overrides={"steps": 100, "lr_decay_to": 0.2})
+    agent.set_step(50)
+    assert agent.context.lr_factor.numpy() == pytest.approx(0.6)

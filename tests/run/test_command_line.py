@@ -1,0 +1,109 @@
+"""Real processes, real signals."""
+
+import json
+import resource
+import signal
+import time
+
+import numpy as np
+import psutil
+import pytest
+from PIL import Image
+
+from dreamer.run import checkpoints
+from tests.helpers import metrics, run_script, start_script, stored_rows
+
+pytestmark = pytest.mark.slow
+CLOCK = ["--configs", "gym", "debug", "--task", "tests.tasks:Clock"]
+
+
+def wait_for(condition, process=None):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        assert process is None or process.poll() is None, process.communicate()
+        time.sleep(0.1)
+
+
+def has_logged(run, text):
+    return lambda: (run / "metrics.jsonl").exists() and text in (run / "metrics.jsonl").read_text()
+
+
+def alive(processes):
+    return [child for child in processes if child.is_running() and child.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_training_quietly_on_an_env_from_the_working_directory_then_evaluating(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import gymnasium\ngymnasium.register('Mine-v0', 'gymnasium.envs.classic_control:CartPoleEnv')\n"
+    )
+    flags = ["--configs", "gym", "debug", "qrdqn", "--task", "mine:Mine-v0"]
+    result = run_script("dreamer/train.py", *flags, cwd=tmp_path)
+    assert (result.returncode, result.stderr) == (0, "")
+    (run,) = tmp_path.glob("logdir/*/gym-debug-qrdqn/seed0")
+    assert f"tensorboard --logdir {run.relative_to(tmp_path)}" in result.stdout
+    events = next(run.glob("events.*")).read_bytes()
+    assert b"return_distribution" in events and b"eval_policy_render" in events
+
+    result = run_script("dreamer/evaluate.py", run, "--episodes", 3, "--video", "play.gif", "--json", cwd=tmp_path)
+    score = json.loads(result.stdout.splitlines()[-1])
+    assert len(score["returns"]) == 3 and score["mean"] == pytest.approx(np.mean(score["returns"]))
+    assert Image.open(tmp_path / "play.gif").n_frames > 1
+    result = run_script("dreamer/evaluate.py", tmp_path)
+    assert (result.returncode, result.stderr.count("\n")) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("number", "flags"),
+    [
+        (signal.SIGINT, ["--workers", "process", "--envs", 2]),
+        (signal.SIGTERM, []),
+        (signal.SIGUSR1, ["--env_kwargs.length", 0, "--time_limit", 0]),  # Its first evaluation never ends.
+    ],
+)
+def test_a_signal_saves_and_says_how_to_resume(tmp_path, number, flags):
+    process = start_script("dreamer/train.py", *CLOCK, "--steps", "1e9", "--logdir", tmp_path, *flags)
+    wait_for(has_logged(tmp_path, "replay_steps" if number == signal.SIGUSR1 else "model_loss"), process)
+    time.sleep(8 if number == signal.SIGUSR1 else 0)
+    children = psutil.Process(process.pid).children()
+    process.send_signal(number)
+    _, errors = process.communicate(timeout=20)
+    assert (process.returncode, errors.count("\n"), "same command again" in errors) == (128 + number, 1, True)
+    stored = sum(np.count_nonzero(~rows["is_first"]) for rows in stored_rows(tmp_path).values())
+    assert checkpoints.required(tmp_path).meta["agent_steps"] == stored >= 100
+    assert not alive(children)
+
+
+def test_after_kill_9_workers_end_and_the_same_command_resumes(tmp_path):
+    flags = [*CLOCK, "--logdir", tmp_path, "--workers", "process", "--save_every", 0.5, "--eval_eps", 0]
+    process = start_script("dreamer/train.py", *flags, "--steps", "1e9")
+    wait_for(lambda: has_logged(tmp_path, "model_loss")() and len(checkpoints.numbered(tmp_path)) == 3, process)
+    children = psutil.Process(process.pid).children()
+    process.kill()
+    process.communicate()
+    wait_for(lambda: not alive(children))
+    before, steps = stored_rows(tmp_path), metrics(tmp_path)[-1]["agent_steps"] + 100
+    assert children and run_script("dreamer/train.py", *flags, "--steps", steps).returncode == 0
+
+    after, lines = stored_rows(tmp_path), metrics(tmp_path)
+    assert all(np.array_equal(rows["state"], after[name]["state"]) for name, rows in before.items())
+    assert all(len(np.unique(rows["state"], axis=0)) == len(rows["state"]) for rows in after.values())
+    assert lines[-1]["replay_steps"] == sum(np.count_nonzero(~rows["is_first"]) for rows in after.values())
+    assert [line["step"] for line in lines] == sorted(line["step"] for line in lines)
+    assert lines[-1]["agent_steps"] == steps
+
+
+def test_when_files_cannot_grow_it_stops_clearly_with_the_last_checkpoint_intact(tmp_path):
+    flags = [*CLOCK, "--logdir", tmp_path, "--eval_eps", 0, "--save_every", 0.5, "--steps", "1e9"]
+    process = start_script("dreamer/train.py", *flags)
+    wait_for(lambda: checkpoints.numbered(tmp_path), process)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (50_000, 50_000))
+    _, errors = process.communicate(timeout=120)
+    assert (process.returncode, "free some space" in errors, "Traceback" in errors) == (2, True, False)
+    assert checkpoints.read(checkpoints.numbered(tmp_path)[-1]).meta["agent_steps"] > 0
+    assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_the_benchmark_prints_json():
+    result = run_script("scripts/benchmark.py", "--configs", "atari", "debug", "--updates", 1)
+    assert json.loads(result.stdout.splitlines()[-1])["update_s"] > 0

@@ -1,0 +1,240 @@
+"""Whole runs in this process."""
+
+import io
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image, ImageSequence
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from dreamer import UserError, load_agent, load_config, train_agent
+from dreamer.run import checkpoints
+from dreamer.run.counters import Counters
+from dreamer.run.folder import default_logdir, locked
+from dreamer.run.media import FRAME_MILLISECONDS, encode_gif
+from dreamer.run.progress import Progress
+from tests.helpers import DATA, changed, metrics, stored_rows
+from tests.tasks import Clock, Faulty
+
+QUICK = {"eval_eps": 0, "log_keys_video": [], "precision": "float32"}
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("finished") / "run"
+    train_agent("Breakout", "atari debug", logdir=folder, steps=500, train_every=4, pretrain=0, eval_every=300)
+    return folder
+
+
+@pytest.fixture
+def run(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "run")
+
+
+def resume(run, task="Breakout", **changes):
+    return train_agent(task, "atari debug", {"logdir": run, "steps": 520, "train_every": 4, "pretrain": 0}, **changes)
+
+
+def test_counts_and_units(finished):
+    lines = metrics(finished)
+    assert all({"step", "agent_steps", "updates", "seconds"} <= line.keys() for line in lines)
+    assert (lines[-1]["agent_steps"], lines[-1]["step"], lines[-1]["updates"]) == (500, 2000, 100)
+    assert [line["train_length"] for line in metrics(finished, "train_return")] == [50] * 10
+    assert [line["agent_steps"] for line in metrics(finished, "eval_return")][1:] == [300, 500]
+    assert {"model_kl", "prior_ent", "post_ent", "actor_loss", "image_error"} <= metrics(finished, "model_loss")[
+        0
+    ].keys()
+    assert {"value_predicted", "value_earned"} <= metrics(finished, "eval_return")[0].keys()
+    (rows,) = stored_rows(finished).values()
+    assert rows.keys() == {"image", "action", "reward", "is_first", "is_last", "is_terminal"}
+    assert (np.count_nonzero(~rows["is_first"]), rows["image"].shape[1:]) == (500, (64, 64, 1))
+
+
+def test_four_envs_make_the_same_100_updates(tmp_path):
+    train_agent(Clock, "gym debug", QUICK, logdir=tmp_path, steps=500, train_every=4, pretrain=0, envs=4)
+    assert (metrics(tmp_path)[-1]["agent_steps"], metrics(tmp_path)[-1]["updates"]) == (500, 100)
+
+
+def test_the_schedule_honours_pretrain_and_train_steps():
+    counters = Counters(load_config([], {"pretrain": 7, "train_every": 10, "train_steps": 3}), {}, 100, 0)
+    assert counters.updates_due() == 7
+    counters.agent_steps += 25
+    assert counters.updates_due() == 7 + 6
+
+
+def test_tensorboard_reads_scalars_and_both_animated_videos(finished):
+    events = EventAccumulator(str(finished), {"images": 0, "scalars": 0}).Reload()
+    assert events.Scalars("episodes/eval_return")[-1].step == 2000
+    for tag, frames in (("train_openl_image", 10), ("eval_policy_image", 51)):
+        video = Image.open(io.BytesIO(events.Images(tag)[-1].encoded_image_string))
+        assert video.n_frames > 1 and video.info["loop"] == 0
+        assert sum(frame.info["duration"] for frame in ImageSequence.Iterator(video)) == frames * FRAME_MILLISECONDS
+
+
+@pytest.mark.parametrize("channels", [1, 2, 3, 4])
+def test_gifs_of_any_channel_count(channels):
+    frames = np.zeros((3, 8, 8, channels), np.uint8)
+    frames[1, :4] = 255
+    assert Image.open(io.BytesIO(encode_gif(frames))).n_frames == 3
+
+
+@pytest.mark.slow
+def test_a_seed_repeats_exactly_however_often_it_evaluates(tmp_path):
+    def weights(name, **changes):
+        train_agent("Pendulum-v1", "gym debug", logdir=tmp_path / name, envs=2, log_keys_video=[], **changes)
+        arrays = checkpoints.required(tmp_path / name).arrays
+        return {name: value for name, value in arrays.items() if name not in ("noise.eval", "noise.report")}
+
+    first = weights("a")
+    assert not changed(first, weights("b", eval_every=20, workers="process"))
+    assert "world_model.rssm.gru.kernel" in changed(first, weights("c", seed=1))
+
+
+def test_a_larger_budget_resumes_with_every_variable_and_no_burst_of_updates(run):
+    saved = checkpoints.required(run).arrays
+    assert not changed(saved, {name: v.numpy() for name, v in load_agent(run)._agent.variables().items()})
+    with (run / "metrics.jsonl").open("a") as file:  # As if killed at step 510, while writing.
+        file.write(json.dumps({"step": 2040, "agent_steps": 510, "updates": 102, "seconds": 99}) + '\n{"step": 20')
+    resume(run, eval_eps=0)
+    lines = metrics(run)
+    assert (lines[-1]["agent_steps"], lines[-1]["updates"], lines[-1]["seconds"] > 99) == (520, 102, True)
+    assert [line["step"] for line in lines] == sorted(line["step"] for line in lines)
+    assert metrics(run, "replay_steps")[-1]["replay_steps"] == 510
+    assert checkpoints.required(run).arrays["model_opt.steps"] == 102
+    assert [launch["launch"] for launch in json.loads((run / "launches.json").read_text())] == [0, 1]
+
+
+def test_a_finished_run_is_left_as_it_is(run, capsys):
+    before = files(run)
+    resume(run, steps=500)
+    assert "has spent its budget" in capsys.readouterr().out
+    assert files(run) == before
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"task": "Pong"}, r"task \(breakout -> pong\)"),
+        ({"rssm": {"deter": 8}}, "rssm.deter"),
+        ({"model_opt": {"lr": 1e-3}}, "model_opt.lr"),
+        ({"rssm": {"deter": 8}, "allow_changes": True}, r"gru.kernel is \(32, 48\) there and \(24, 24\) here"),
+    ],
+)
+def test_changed_settings_are_refused_by_name_before_anything_is_written(run, changes, message):
+    before = files(run)
+    with pytest.raises(UserError, match=message):
+        resume(run, **changes)
+    assert files(run) == before
+
+
+@pytest.mark.slow
+def test_allowed_changes_and_changed_source_are_recorded(run):
+    launches = run / "launches.json"
+    launches.write_text(json.dumps([{**json.loads(launches.read_text())[0], "source": "other"}]))
+    with pytest.warns(UserWarning, match="source code has changed"):
+        resume(run, allow_changes=True, model_opt={"lr": 1e-3}, eval_eps=0)
+    assert json.loads(launches.read_text())[1]["changes"] == {"model_opt.lr": [2e-4, 1e-3]}
+
+
+def test_a_cut_checkpoint_falls_back_to_the_one_before(run):
+    newest = checkpoints.numbered(run)[-1]
+    (run / "checkpoints" / "000000000900.npz").write_bytes(newest.read_bytes()[: newest.stat().st_size // 2])
+    with pytest.warns(UserWarning, match="000000000900.npz"):
+        assert checkpoints.required(run).meta["agent_steps"] == 500
+
+
+def test_only_the_newest_checkpoints_and_the_best_are_kept(run):
+    for steps in (600, 700, 800):
+        checkpoints.save(run, {}, {"agent_steps": steps}, keep=2)
+    assert sorted(path.stem for path in (run / "checkpoints").iterdir()) == ["000000000700", "000000000800", "best"]
+
+
+def test_live_foreign_and_newer_folders_are_refused(run, tmp_path):
+    with locked(run), pytest.raises(UserError, match="Another process"):
+        resume(run)
+    config = run / "config.yaml"
+    config.write_text(config.read_text().replace("format: 1", "format: 99"))
+    with pytest.raises(UserError, match="format 99"):
+        resume(run)
+    config.write_text("task: atari_pong\n")
+    with pytest.raises(UserError, match="another program"):
+        resume(run)
+    with pytest.raises(UserError, match="not a run folder"):
+        resume(tmp_path)
+
+
+def test_config_and_checkpoints_alone_load_elsewhere_and_act_the_same(finished, run):
+    for path in set(run.iterdir()) - {run / "config.yaml", run / "checkpoints"}:
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    agents = load_agent(finished), load_agent(run)
+    frame = agents[0].observation_space.sample()
+    states = [agent.act(frame, agent.act(frame, sample=True)[1])[1] for agent in agents]
+    assert np.array_equal(states[0].features, states[1].features)
+
+
+@pytest.mark.slow
+def test_a_run_in_format_1_loads_and_resumes(tmp_path):
+    run = shutil.copytree(DATA / "run_format_1", tmp_path / "run")
+    assert len(load_agent(run).evaluate(2)) == 2
+    settings = {**load_agent(run).config, "logdir": run, "steps": 220}
+    train_agent("CartPole-v1", [], settings)
+    assert (metrics(run)[-1]["updates"], metrics(run, "replay_steps")[-1]["replay_steps"]) == (13, 220)
+
+
+def test_a_nan_stops_the_run_unstored_and_the_work_survives(tmp_path):
+    with pytest.raises(UserError, match="state is NaN"):
+        train_agent(lambda: Faulty("observation", at=133), "gym debug", QUICK, logdir=tmp_path)
+    (rows,) = stored_rows(tmp_path).values()
+    assert np.isfinite(rows["state"]).all() and np.count_nonzero(~rows["is_first"]) == 132
+    assert checkpoints.required(tmp_path).meta["updates"] == 4
+
+
+@pytest.mark.parametrize(
+    ("budget", "words"),
+    [
+        ({"target_return": 5, "target_episodes": 3}, "at 15 agent steps.*target_return"),
+        ({"max_minutes": 0.01}, "max_minutes"),
+    ],
+)
+def test_other_budgets_end_the_run_and_an_env_without_evaluation_is_made_once(tmp_path, capsys, budget, words):
+    made = []
+    settings = {**QUICK, **budget, "steps": 1e9, "prefill": 1e9, "jit": False}
+    train_agent(lambda: made.append(Clock()) or made[-1], "gym debug", settings, logdir=tmp_path)
+    assert len(made) == 1
+    assert re.search(words, capsys.readouterr().out.splitlines()[-1])
+
+
+def test_a_pairing_that_cannot_work_is_refused_before_anything_is_written(tmp_path):
+    with pytest.raises(UserError, match=r"qrdqn cannot learn the continuous.*These can: actor_critic, mpo"):
+        train_agent("Pendulum-v1", "gym qrdqn", logdir=tmp_path / "run")
+    assert not list(tmp_path.iterdir())
+
+
+def test_folder_names_follow_what_changes_learning_and_stay_harmless():
+    def name(**overrides):
+        config = load_config(["gym"], {"task": "CartPole-v1", **overrides})
+        return default_logdir(config, ["gym"], load_config(["gym"]))
+
+    assert name() == name(steps=5, workers="process", log_every=3)
+    assert str(name(seed=2, discount=0.9)) == "logdir/CartPole-v1/gym-discount=0.9/seed2"
+    odd = [name(task=task) for task in ("../a", "a/b", "a_b", "<b>", "=a", "..", "a" * 500, "a" * 501)]
+    assert len(set(odd)) == len(odd)
+    assert all(len(path.parts) == 4 and re.fullmatch(r"\w[\w.-]{0,120}", path.parts[1]) for path in odd)
+
+
+@pytest.mark.parametrize("gpu", [False, True])
+def test_days_on_a_cpu_name_the_small_preset(monkeypatch, capsys, gpu):
+    progress = Progress(load_config(["atari"]), on_gpu=gpu)
+    for second in range(0, 100, 5):
+        monkeypatch.setattr("time.monotonic", lambda second=second: second)
+        progress.show("training", 50_000 + 4 * second, second)
+    output = capsys.readouterr().out
+    assert "4.0/s, 144.5 days left" in output
+    assert output.count("`small`") == (not gpu)
