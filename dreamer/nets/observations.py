@@ -69,13 +69,19 @@ class Encoder(Module):
         parts = []
         if self.images:
             image = tf.cast(tf.concat([inputs[key] for key in self.images], -1), self._dtype)
-            x = tf.reshape(image, (-1, *image.shape[-3:]))
-            for conv in self.conv:
-                x = tf.nn.elu(conv(x))
+            x = self._convolve(tf.reshape(image, (-1, *image.shape[-3:])))
             parts.append(tf.reshape(x, (*leading(image, 3), x.shape[1:].num_elements())))
         if self.vectors:
             parts.append(self.mlp(tf.cast(tf.concat([inputs[key] for key in self.vectors], -1), self._dtype)))
         return tf.concat(parts, -1)
+
+    def _convolve(self, images: tf.Tensor) -> tf.Tensor:
+        # For a single image, oneDNN can fall back on a kernel that is 150 times slower. So it is doubled.
+        count, maybe_single = tf.shape(images)[0], images.shape[0] in (None, 1)
+        x = tf.gather(images, tf.range(tf.maximum(2, count)) % count) if maybe_single else images
+        for conv in self.conv:
+            x = tf.nn.elu(conv(x))
+        return x[:count] if maybe_single else x
 
 
 class Decoder(Module):

@@ -58,7 +58,7 @@ def launch_run(config: Config, factory: EnvFactory | None = None) -> "Dreamer":
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
                 raise
             raise UserError(
-                f"Cannot write to {folder}: {error.strerror}. The last checkpoint is intact; free some space and resume."
+                f"Cannot write to {folder}: {error.strerror}. The last checkpoint is intact: free some space."
             ) from None
 
     where = f"{loop.counters.agent_steps:,} agent steps and {loop.counters.updates:,} updates"

@@ -76,9 +76,13 @@ class Progress:
             text += f", return {self.latest_return:.6g}"
         if self._bar is not None:
             self._bar.n = min(agent_steps, self._config.steps)
-        self.status(text)
+        self._status(text)
 
-    def status(self, text: str) -> None:
+    def evaluating(self, step: int) -> None:
+        self._marks.clear()  # A pause in training says nothing about its rate.
+        self._status(f"evaluating, step {step:,}")
+
+    def _status(self, text: str) -> None:
         """Replace the bar's text, or print it now and then."""
         now = time.monotonic()
         if now - self._shown >= (LINE_SECONDS if self._bar is None else BAR_SECONDS):

@@ -66,7 +66,7 @@ class Reporter:
         steps = itertools.count()
 
         def policy(observation: Any, state: Any) -> Any:
-            self._progress.status(f"evaluating at {counters.agent_steps:,} agent steps, step {next(steps):,}")
+            self._progress.evaluating(next(steps))
             return agent.policy(observation, state, "eval")
 
         played = play(self._eval_driver(), policy, config, episodes, recorder, stop)
