@@ -228,22 +228,22 @@ gym:
   clip_rewards: identity
   normalize_rewards: True
   vector_transform: standardize
-  rssm: {hidden: 128, deter: 128, stoch: 16, discrete: 8}
+  rssm: {hidden: 128, deter: 128, stoch: 16, discrete: 0}  # Gaussian latents keep a few real numbers precise
   encoder: {cnn_depth: 12, mlp_layers: [128]}
   decoder: {cnn_depth: 12, mlp_layers: [128]}
   reward_head: {layers: 2, units: 64}
   discount_head: {layers: 2, units: 64}
   loss_scales: {kl: 0.01, discount: 5.0}
-  model_opt.lr: 1e-3
+  model_opt.lr: 2e-3
   actor: {layers: 2, units: 64}
   critic: {layers: 2, units: 128}
-  actor_opt.lr: 5e-4
-  critic_opt.lr: 1e-3
+  actor_opt.lr: 1e-3
+  critic_opt.lr: 2e-3
   actor_ent: 3e-3
   return_norm: True
   slow_target_update: 1
-  slow_target_fraction: 0.05
-  mpo: {layers: 2, units: 64, states: 512, actor_opt.lr: 5e-4, critic_opt.lr: 1e-3}
+  slow_target_fraction: 0.2
+  mpo: {layers: 2, units: 64, states: 512, trace: 0.9, target_rate: 0.2, actor_opt.lr: 2e-3, critic_opt.lr: 2e-3}
   qrdqn: {layers: 2, units: 128, quantiles: 16, opt.lr: 1e-3}
   disagreement: {models: 5, layers: 2, units: 64, opt.lr: 1e-3}
 
@@ -323,8 +323,6 @@ robust:                      # techniques of DreamerV3, each a setting of its ow
   kl: {free: 1.0, free_per_step: True}
   reward_head: {dist: twohot, zero_init: True}
   critic: {dist: twohot, zero_init: True}
-  actor_grad: reinforce
-  actor_ent: 3e-4
   return_norm: True
   slow_critic: regularizer
   slow_target_update: 1
