@@ -40,6 +40,7 @@ defaults:
   log_every: 1e4             # and at least once a minute
   eval_every: 1e5
   eval_eps: 1                # episodes per evaluation; 0 turns evaluation off
+  eval_time_limit: 10000     # without a time_limit, cuts evaluation episodes that might never end
   log_keys_video: [image]    # image keys to record; without a match, the first image or else render()
   log_keys_sum: '^$'         # observation and info keys that match are summed over each episode,
   log_keys_mean: '^$'        # averaged,
@@ -68,7 +69,6 @@ defaults:
     prioritize_ends: True    # with episodes: draw windows that end an episode more often
 
   # Agent
-  agent: dreamer
   world_model: rssm          # or module:Class, a subclass of WorldModel
   behavior: actor_critic     # actor_critic, mpo, qrdqn or module:Class
   discount: 0.99
@@ -100,7 +100,12 @@ defaults:
   model_opt: {lr: 1e-4, eps: 1e-5, clip: 100.0, wd: 1e-6}
 
   # Actor-critic
-  actor: {layers: 4, units: 400, min_std: 0.1, exact_gradient: False}  # see docs/learners.md
+  actor:
+    layers: 4
+    units: 400
+    min_std: 0.1
+    exact_gradient: False    # let the dynamics gradient see the truncation; see docs/learners.md
+    saturation_cost: 0.0     # keeps a continuous actor out of tanh's flat ends
   critic: {layers: 4, units: 400, dist: mse, zero_init: False}
   actor_opt: {lr: 8e-5, eps: 1e-5, clip: 100.0, wd: 1e-6}
   critic_opt: {lr: 2e-4, eps: 1e-5, clip: 100.0, wd: 1e-6}
@@ -235,7 +240,7 @@ gym:
   discount_head: {layers: 2, units: 64}
   loss_scales: {kl: 0.01, discount: 5.0}
   model_opt.lr: 2e-3
-  actor: {layers: 2, units: 64}
+  actor: {layers: 2, units: 64, saturation_cost: 1e-2}
   critic: {layers: 2, units: 128}
   actor_opt.lr: 1e-3
   critic_opt.lr: 2e-3

@@ -27,7 +27,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 def exit_status(command: Callable[[], object]) -> int:
     """Run a command. A user's mistake gives a message and 2, a signal 128 plus its number."""
-    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         command()
     except UserError as error:

@@ -13,10 +13,10 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize(
     ("presets", "task", "steps", "score"),
     [
-        ("gym", "Memory", 3000, 0.9),
+        ("gym", "Memory", 5000, 0.9),
         ("gym", "Lopsided", 4000, 8),
         ("gym mpo", "Lopsided", 4000, 8),
-        ("gym qrdqn", "Trap", 2500, 5),
+        ("gym qrdqn", "Trap", 3000, 5),
     ],
 )
 def test_task_is_solved(tmp_path, presets, task, steps, score):

@@ -37,6 +37,10 @@ class Actor(Mlp):
     def mode(self, stats: tf.Tensor) -> tf.Tensor:
         return distributions.most_likely(stats) if self._discrete else self._loc_and_scale(stats)[0]
 
+    def saturation(self, stats: tf.Tensor) -> tf.Tensor:
+        """Where tanh is flat the location gets no gradient, and the actor learns to steer by its scale instead."""
+        return tf.reduce_mean(tf.reduce_sum(tf.nn.relu(tf.abs(tf.split(stats, 2, -1)[0]) - 2) ** 2, -1))
+
     def _loc_and_scale(self, stats: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         loc, scale = tf.split(stats, 2, -1)
         return tf.tanh(loc), distributions.bounded_scale(scale, self._config.min_std)
@@ -103,14 +107,17 @@ class ActorCritic(Behavior):
         return          R1   R2
         baseline   v0   v1
         """
-        policy = self.actor.distribution(trajectory.extras["stats"][1:-1])
+        config, stats = self.setup.config, trajectory.extras["stats"][1:-1]
+        policy = self.actor.distribution(stats)
         scale = self.return_range.update(returns) if self.return_range else 1.0
         objective = self._dynamics_share * returns[1:] / scale if self._dynamics_share else 0.0
         if self._dynamics_share < 1:
             advantage = sg(returns[1:] - value[:-2]) / scale
             objective += (1 - self._dynamics_share) * policy.log_prob(sg(trajectory.action[1:-1])) * advantage
         entropy = policy.entropy()
-        loss = -tf.reduce_mean(trajectory.weight[:-2] * (objective + self.setup.config.actor_ent * entropy))
+        loss = -tf.reduce_mean(trajectory.weight[:-2] * (objective + config.actor_ent * entropy))
+        if config.actor.saturation_cost and not self.setup.discrete:
+            loss += config.actor.saturation_cost * self.actor.saturation(stats)
         return loss, {"actor_ent": tf.reduce_mean(entropy)}
 
     def critic_loss(self, trajectory: Trajectory, returns: tf.Tensor) -> tf.Tensor:

@@ -16,7 +16,6 @@ COUNTS = ("steps", "log_every", "eval_every", "replay.capacity")
 
 CHOICES = {
     "suite": ("auto", *SUITES),
-    "agent": ("dreamer",),
     "precision": ("auto", "float32", "bfloat16", "float16"),
     "xla": ("auto", "true", "false"),
     "workers": ("inline", "process"),
@@ -53,7 +52,7 @@ RANGES: list[tuple[str, str, Callable[[float], bool]]] = [
     ),
     (
         r"steps|action_repeat|(train|log|eval|save|imag)_every|keep_checkpoints|target_episodes|worker_timeout"
-        r"|slow_target_update|replay\.(capacity|max_gb)|dataset\.batch|rssm\.(hidden|deter|stoch)"
+        r"|eval_time_limit|slow_target_update|replay\.(capacity|max_gb)|dataset\.batch|rssm\.(hidden|deter|stoch)"
         r"|\w+\.(cnn_depth|mlp_layers|units|reward_scale|eps|clip)|qrdqn\.(quantiles|n_step|layers)"
         r"|mpo\.(states|samples|policy_every|layers)",
         "above 0",
@@ -71,8 +70,8 @@ PATTERNS = r"log_keys_(sum|mean|max)|(en|de)coder\.(cnn|mlp)_keys"
 
 # Budget, logging and workers: these may change when a run resumes, and do not name its folder.
 OPERATIONAL = (
-    r"logdir|allow_changes|steps|max_minutes|target_(return|episodes)|eval_(every|eps)|log_every|log_keys_\w+"
-    r"|save_every|keep_checkpoints|replay\.keep_files|envs|workers|worker_\w+|ray\.\w+|jit|xla"
+    r"logdir|allow_changes|steps|max_minutes|target_(return|episodes)|eval_(every|eps|time_limit)|log_every|log_keys_\w+"
+    r"|save_every|keep_checkpoints|replay\.keep_files|envs|workers|worker_\w+|jit|xla"
 )
 
 # Settings of the authors' DreamerV2 that have another form here, or none.

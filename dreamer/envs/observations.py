@@ -55,7 +55,7 @@ class ObservationCodec:
     def __init__(self, space: spaces.Space, max_size: tuple[int, ...]) -> None:
         found = list(leaves(space))
         self.ignored = ["_".join(map(str, path)) for path, leaf in found if not isinstance(leaf, NUMERIC)]
-        images = {path: shape for path, leaf in found if (shape := _image_shape(leaf))}
+        images = {path: image for path, leaf in found if (image := _image_shape(leaf))}
         size = [min(max_size[axis], max((shape[axis] for shape in images.values()), default=0)) for axis in (0, 1)]
         self.fields: dict[str, Field] = {}
         for path, leaf in found:

@@ -50,7 +50,7 @@ def _describe(space: spaces.Space) -> dict[str, Any]:
         case spaces.MultiDiscrete():
             return {"multi_discrete": space.nvec.tolist(), "start": space.start.tolist()}
         case spaces.MultiBinary():
-            return {"multi_binary": list(space.shape)}
+            return {"multi_binary": np.asarray(space.n).tolist()}
     return {"ignored": type(space).__name__}
 
 

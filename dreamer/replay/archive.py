@@ -83,7 +83,7 @@ class Archive:
             else:
                 if file.start != expected:  # No window may cross a gap.
                     self.store.close(name)
-                    name = f"{file.stream}@{file.start}"
+                    name = file.name()
                 self.store.add(name, rows)
                 parts[file.stream] = name, file.start + file.rows
             if file is last_file[file.stream]:

@@ -81,6 +81,8 @@ def play(
             if not row["is_first"]:
                 steps[index].append((row["reward"], row["extras"]["value"]))
             if figures := stats[index].add(row):
+                if not config.time_limit and len(steps[index]) == config.eval_time_limit:
+                    warnings.warn("An evaluation episode was cut at eval_time_limit.", stacklevel=2)
                 rewards, values = np.array(steps[index]).T
                 played.append(Episode(figures, rewards, values, row["is_terminal"]))
                 steps[index], remaining[index] = [], remaining[index] - 1

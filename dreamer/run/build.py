@@ -46,6 +46,8 @@ def build_driver(
 ) -> Driver:
     """`count` environments, which `stack` closes."""
     workers: list[Worker] = []
+    if mode != "train":
+        config = config.replace({"time_limit": config.time_limit or config.eval_time_limit})
     for index in range(count):
         make = functools.partial(make_env, config, derive_seed(config, mode, launch, index), factory)
         workers.append(

@@ -65,7 +65,8 @@ class Loop:
     def train(self) -> None:
         """Make the updates that are due."""
         counters, store = self.counters, self.archive.store
-        if store.steps < max(self.config.prefill, 1) and not store.full:
+        # After a crash the store can hold fewer steps than were taken, and a small one never holds them all.
+        if (counters.agent_steps if store.full else store.steps) < max(self.config.prefill, 1):
             return
         for _ in range(counters.updates_due()):
             if self.stop() or counters.out_of_time():

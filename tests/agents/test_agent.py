@@ -39,6 +39,21 @@ def test_both_mixes_the_two_gradients():
     assert loss("both") == pytest.approx(0.1 * loss("dynamics") + 0.9 * loss("reinforce"), rel=1e-4)
 
 
+def test_a_behaviour_can_step_the_model_as_imagination_does():
+    agents = [make_agent(action=CONTINUOUS) for _ in range(2)]
+    start, action = tf.ones((2, agents[0].world_model.size)), tf.ones((2, 2))
+    imagined = agents[0].world_model.imagine(lambda _: (action, {}), start, tf.zeros(2, tf.bool))
+    assert np.array_equal(agents[1].behaviors["task"].setup.step(start, action), imagined.observation[1])
+
+
+def test_saturation_cost_pulls_a_stuck_location_back():
+    agent = make_agent(overrides={"jit": False, "actor_opt.lr": 0.5}, action=CONTINUOUS)
+    bias = agent.behaviors["task"].actor.output.bias
+    bias.assign([30, -30, 0, 0])
+    update(agent, random_batch(agent))
+    assert bias.numpy()[:2] == pytest.approx([29.5, -29.5], abs=0.01)
+
+
 def test_compiled_calls_on_one_input_give_different_samples():
     agent = make_agent(action=CONTINUOUS)
     assert len({agent.policy(OBSERVATION, None)[0].tobytes() for _ in range(100)}) == 100

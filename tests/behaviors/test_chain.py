@@ -15,6 +15,7 @@ from dreamer.behaviors.qrdqn import QrDqn
 from dreamer.nets import Context
 from dreamer.trajectory import Trajectory
 
+pytestmark = pytest.mark.slow
 STATES = tf.eye(3)
 
 

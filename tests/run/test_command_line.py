@@ -58,7 +58,8 @@ def test_training_quietly_on_an_env_from_the_working_directory_then_evaluating(t
     [
         (signal.SIGINT, ["--workers", "process", "--envs", 2]),
         (signal.SIGTERM, []),
-        (signal.SIGUSR1, ["--env_kwargs.length", 0, "--time_limit", 0]),  # Its first evaluation never ends.
+        # This one is in the middle of an evaluation.
+        (signal.SIGUSR1, ["--env_kwargs.length", 0, "--time_limit", 0, "--eval_time_limit", "1e9"]),
     ],
 )
 def test_a_signal_saves_and_says_how_to_resume(tmp_path, number, flags):

@@ -62,6 +62,13 @@ def test_four_envs_make_the_same_100_updates(tmp_path):
     assert (metrics(tmp_path)[-1]["agent_steps"], metrics(tmp_path)[-1]["updates"]) == (500, 100)
 
 
+def test_an_endless_env_and_a_store_smaller_than_the_prefill_hold_nothing_up(tmp_path):
+    settings = {"time_limit": 0, "eval_time_limit": 7, "replay.capacity": 70, "prefill": 190, "jit": False}
+    with pytest.warns(UserWarning, match="cut at eval_time_limit"):
+        train_agent(lambda: Clock(0), "gym debug", settings, logdir=tmp_path)
+    assert [metrics(tmp_path, "eval_length")[-1][key] for key in ("eval_length", "updates")] == [7, 2]
+
+
 def test_the_schedule_honours_pretrain_and_train_steps():
     counters = Counters(load_config([], {"pretrain": 7, "train_every": 10, "train_steps": 3}), {}, 100, 0)
     assert counters.updates_due() == 7

@@ -44,8 +44,8 @@ def test_image_error_leaves_out_the_gaussian_constant(agent):
     batch = tf.nest.map_structure(tf.constant, random_batch(agent))
     _, observed, metrics = agent.world_model.loss(batch)
     difference = agent.world_model.decoder(observed.features)["image"].numpy() - (batch["image"].numpy() / 255 - 0.5)
-    assert metrics["image_error"] == pytest.approx(0.5 * (difference**2).sum((2, 3, 4)).mean(), rel=1e-4)
-    assert metrics["image_loss"] - metrics["image_error"] == pytest.approx(3764, abs=0.1)
+    assert metrics["image_error"].numpy() == pytest.approx(0.5 * (difference**2).sum((2, 3, 4)).mean(), rel=1e-4)
+    assert float(metrics["image_loss"] - metrics["image_error"]) == pytest.approx(3764, abs=0.1)
 
 
 def test_the_video_stacks_truth_model_and_error_and_imagines_after_five_rows(agent):
