@@ -134,7 +134,7 @@ defaults:
     epsilon_std: 1e-4        # the scale of a continuous policy,
     epsilon_discrete: 4e-3   # and a discrete policy
     min_std: 0.1
-    entropy: 0.2             # bonus for a discrete policy
+    entropy: 0.5             # bonus for a discrete policy
     dual_lr: 0.03
     actor_opt: {lr: 1e-4, eps: 1e-5, clip: 40.0, wd: 0.0}
     critic_opt: {lr: 2e-4, eps: 1e-5, clip: 40.0, wd: 0.0}
