@@ -1,0 +1,128 @@
+action_repeat: 1
+actor: {exact_gradient: false, layers: 1, min_std: 0.1, saturation_cost: 0.01, 
+    units: 16}
+actor_ent: 0.003
+actor_grad: auto
+actor_grad_mix: 0.1
+actor_opt: {clip: 100.0, eps: 1e-05, lr: 0.001, wd: 1e-06}
+allow_changes: false
+atari_grayscale: true
+atari_noops: 30
+atari_sticky: 0.25
+behavior: actor_critic
+clip_rewards: identity
+critic: {dist: mse, layers: 1, units: 16, zero_init: false}
+critic_opt: {clip: 100.0, eps: 1e-05, lr: 0.002, wd: 1e-06}
+dataset: {batch: 4, length: 10}
+decoder:
+  cnn_depth: 2
+  cnn_keys: .*
+  mlp_keys: .*
+  mlp_layers: [16]
+disagreement:
+  layers: 1
+  models: 2
+  opt: {clip: 100.0, eps: 1e-05, lr: 0.001, wd: 1e-06}
+  units: 16
+discount: 0.99
+discount_head: {layers: 1, units: 16}
+discount_lambda: 0.95
+dmc_camera: -1
+encoder:
+  cnn_depth: 2
+  cnn_keys: .*
+  mlp_keys: .*
+  mlp_layers: [16]
+envs: 1
+eval_eps: 1
+eval_every: 200
+eval_time_limit: 10000
+expl_until: 0
+explore: none
+explore_behavior: ''
+format: 1
+freeze: []
+grad_heads: [decoder, reward, discount]
+gym_pixels: false
+imag_every: 2
+imag_horizon: 3
+init_from: ''
+init_parts: world_model
+jit: true
+keep_checkpoints: 3
+kl: {balance: 0.8, free: 0.0, free_per_step: false}
+log_every: 50
+log_keys_max: ^(is_)?success$
+log_keys_mean: ^$
+log_keys_sum: ^log_
+log_keys_video: []
+logdir: run_format_1
+loss_scales: {discount: 5.0, kl: 0.01, reward: 1.0}
+lr_decay_to: 0.1
+max_minutes: 0.0
+model_opt: {clip: 100.0, eps: 1e-05, lr: 0.002, wd: 1e-06}
+mpo:
+  actor_opt: {clip: 40.0, eps: 1e-05, lr: 0.002, wd: 0.0}
+  critic_opt: {clip: 40.0, eps: 1e-05, lr: 0.002, wd: 0.0}
+  dual_lr: 0.03
+  entropy: 0.5
+  epsilon: 0.1
+  epsilon_discrete: 0.004
+  epsilon_mean: 0.05
+  epsilon_penalty: 0.001
+  epsilon_std: 0.0001
+  layers: 1
+  min_std: 0.1
+  policy_every: 10
+  reward_scale: 0.1
+  samples: 10
+  states: 512
+  target_rate: 0.2
+  trace: 0.9
+  units: 16
+normalize_rewards: true
+precision: float32
+pred_discount: true
+prefill: 100
+pretrain: 1
+qrdqn:
+  advantage_learning: 0.5
+  double: true
+  dueling: true
+  epsilon: 0.05
+  epsilon_imagined: 0.1
+  gap_correction: true
+  layers: 1
+  n_step: 10
+  opt: {clip: 40.0, eps: 1e-05, lr: 0.001, wd: 0.0}
+  quantiles: 8
+  reward_scale: 0.1
+  target_rate: 0.05
+  units: 16
+render_size: [64, 64]
+replay: {capacity: 2000000, keep_files: true, max_gb: 8.0, pick: rows, 
+    prioritize_ends: true}
+return_norm: true
+reward_head: {dist: mse, layers: 1, units: 16, zero_init: false}
+rssm: {deter: 16, discrete: 4, hidden: 16, layer_norm: true, stoch: 4, unimix: 
+    0.0}
+save_every: 600.0
+seed: 0
+slow_critic: target
+slow_target_fraction: 0.2
+slow_target_update: 1
+steps: 200
+suite: gym
+target_episodes: 100
+target_return: .inf
+task: CartPole-v1
+time_limit: 50
+train_every: 10
+train_steps: 1
+vector_transform: standardize
+versions: {ale-py: 0.12.1, dm-control: 1.0.54, gymnasium: 1.4.0, numpy: 2.4.6, 
+    tensorflow: 2.22.0, tensorflow-probability: 0.25.0}
+worker_timeout: 300.0
+workers: inline
+world_model: rssm
+xla: auto
