@@ -70,14 +70,14 @@ def test_float16_under_xla_learns_with_rewards_of_1000(presets, action):
     overrides = {"precision": "float16", "xla": True, "clip_rewards": "identity", "model_opt.lr": 3e-3}
     agent = make_agent(f"atari debug {presets}", overrides, IMAGE, action)
     batch = random_batch(agent)
+    observation = {"image": batch["image"][:, 0], "is_first": batch["is_first"][:, 0]}
+    assert len({agent.policy(observation, None)[1][0].numpy().tobytes() for _ in range(20)}) > 10
     batch["reward"][:], batch["image"][:] = 1000, 40
     history = [update(agent, batch) for _ in range(30)]
     assert all(np.isfinite(list(metrics.values())).all() for metrics in history)
     assert history[-1]["image_error"] < 0.9 * history[0]["image_error"]
     assert agent.update.experimental_get_tracing_count() == 1
     assert "HloModule" in agent.update.experimental_get_compiler_ir(batch)(stage="hlo")
-    observation = {"image": batch["image"][:, 0], "is_first": batch["is_first"][:, 0]}
-    assert len({agent.policy(observation, None)[1][0].numpy().tobytes() for _ in range(20)}) > 10
 
 
 def test_many_bad_steps_in_a_row_stop_with_a_message():
