@@ -1,6 +1,13 @@
+import os
+
 import hypothesis
 
 from dreamer.run.device import start_tensorflow
+
+# Under `pytest -n`, each worker keeps to one core, so that their thread pools do not compete.
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    cores = sorted(os.sched_getaffinity(0))
+    os.sched_setaffinity(0, {cores[int(worker.removeprefix("gw")) % len(cores)]})
 
 start_tensorflow()
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)

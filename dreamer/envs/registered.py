@@ -1,6 +1,7 @@
 """Environments from Gymnasium's registry."""
 
 import os
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,10 @@ from gymnasium.envs.registration import load_env_creator
 from dreamer.errors import UserError, suggest
 from dreamer.plugins import import_module
 
-os.environ.setdefault("SDL_AUDIODRIVER", "dummy")  # Or pygame complains about a machine without sound.
+# Or pygame complains about a machine without sound or screen.
+if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
 
 def _lookup(task: str) -> Any:
