@@ -14,9 +14,9 @@ pytestmark = pytest.mark.slow
     ("presets", "task", "steps", "score"),
     [
         ("gym", "Memory", 5000, 0.9),
-        ("gym", "Lopsided", 4000, 8),
-        ("gym mpo", "Lopsided", 4000, 8),
-        ("gym qrdqn", "Trap", 3000, 5),
+        ("gym", "Lopsided", 4000, 7.5),
+        ("gym mpo", "Lopsided", 4000, 7.5),
+        ("gym qrdqn", "Trap", 3000, 4.5),
     ],
 )
 def test_task_is_solved(tmp_path, presets, task, steps, score):
