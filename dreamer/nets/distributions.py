@@ -13,7 +13,7 @@ tfd = tfp.distributions
 
 def pick_class(probs: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
     """Invert the cumulative distribution: probs [..., K] and uniform [...] give indices [...]."""
-    # A product with a triangle of ones is a cumulative sum, ten times as fast as tf.cumsum on a CPU.
+    # A product with a triangle of ones is a cumulative sum; tf.cumsum is slow on a CPU.
     classes = probs.shape[-1]
     cumulative = tf.reshape(probs, (-1, classes)) @ np.tri(classes, dtype=np.float32).T
     below = cumulative <= tf.reshape(uniform, (-1, 1)) * cumulative[:, -1:]

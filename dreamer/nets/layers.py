@@ -71,7 +71,7 @@ class Conv(Module):
         """[N, H, W, inputs] -> [N, H / 2 - 1, W / 2 - 1, channels]"""
         kernel = tf.cast(self.kernel, x.dtype)
         if x.shape[1:3] == (6, 6):
-            # With four positions left, their patches times the kernel is three times as fast on a CPU.
+            # With four positions left, a CPU's convolution runs far below the speed of this matrix product.
             patches = tf.stack([x[:, row : row + 4, column : column + 4] for row in (0, 2) for column in (0, 2)], 1)
             y = tf.reshape(patches, (-1, 16 * x.shape[-1])) @ tf.reshape(kernel, (-1, kernel.shape[-1]))
             return add_bias(tf.reshape(y, (-1, 2, 2, y.shape[-1])), self.bias)
