@@ -104,9 +104,8 @@ class Mpo(Behavior):
         if self.setup.discrete:
             centred = taken - tf.nn.softmax(policy.logits)[:-1]
         else:
-            centred = (
-                phi(taken) - tf.reduce_mean(phi(_samples(policy, config.samples, self.setup.context.noise)), 0)[:-1]
-            )
+            samples = _samples(policy, config.samples, self.setup.context.noise)
+            centred = phi(taken) - tf.reduce_mean(phi(samples), 0)[:-1]
 
         def evaluate(critic: Critic) -> tuple[tf.Tensor, tf.Tensor]:
             """V [T + 1, N], and A [T, N] of the action taken."""

@@ -44,15 +44,9 @@ def _select(shapes: Shapes, config: Config, part: str) -> tuple[Shapes, Shapes]:
 def _stacked(images: Shapes) -> tuple[int, int, int, int]:
     """Height, width and channels of the stacked images, and how many convolutions fit: 4 for 64 x 64."""
     height, width, _ = next(iter(images.values()))
-    stages = int(
-        math.log2((min(height, width) + 2) / 3)
-    )  # Each turns a side n into n // 2 - 1, which must stay above 0.
-    return (
-        height,
-        width,
-        sum(shape[2] for shape in images.values()),
-        min(stages, round(math.log2(min(height, width))) - 2),
-    )
+    side, channels = min(height, width), sum(shape[2] for shape in images.values())
+    most = int(math.log2((side + 2) / 3))  # Each turns a side n into n // 2 - 1, which must stay above 0.
+    return height, width, channels, min(most, round(math.log2(side)) - 2)
 
 
 class Encoder(Module):
