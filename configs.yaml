@@ -284,6 +284,28 @@ small:                       # learns on a laptop's CPU; gym is small already
   for dmc_vision, dmc_proprio:
     steps: 1e5
     envs: 4
+    lr_decay_to: 0.1
+    replay.pick: rows
+    imag_horizon: 12
+    vector_transform: standardize
+    rssm: {hidden: 128, deter: 128, stoch: 16, discrete: 0}
+    kl.free: 0.0
+    reward_head.units: 128
+    actor: {units: 128, saturation_cost: 1e-2}
+    critic.units: 128
+    actor_opt.lr: 1e-3
+    critic_opt.lr: 2e-3
+    actor_ent: 3e-3
+    return_norm: True
+    slow_target_update: 1
+    slow_target_fraction: 0.2
+  for dmc_vision:
+    encoder.cnn_depth: 12
+    decoder.cnn_depth: 12
+    loss_scales: {kl: 0.1, reward: 10.0}
+  for dmc_proprio:
+    loss_scales.kl: 0.01
+    model_opt.lr: 2e-3
 
 debug:                       # ends in seconds, with an evaluation and both videos
   steps: 200

@@ -34,6 +34,7 @@ setup(
         "numpy>=2.2",
         "opencv-python-headless>=4.10",
         "pillow>=11",
+        "psutil>=6",
         "ruamel.yaml>=0.19",
         "tensorboard>=2.22",
         "tensorflow>=2.22",
@@ -43,7 +44,7 @@ setup(
         "zstandard>=0.23",
     ],
     extras_require={
-        "dev": ["build", "hypothesis", "import-linter", "mypy", "psutil", "pytest", "pytest-xdist", "ruff", "scipy"],
+        "dev": ["build", "hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "scipy"],
         "gpu": ["tensorflow[and-cuda]>=2.22"],
         "ray": ["ray[default]>=2.61"],
     },

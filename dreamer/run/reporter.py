@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import psutil
 
 from dreamer.agents.base import Agent
 from dreamer.replay.sampler import Sampler
@@ -51,6 +52,7 @@ class Reporter:
         if now["step"] == before["step"] and now["updates"] == before["updates"]:
             return
         values = {"replay_steps": store.steps, "replay_gb": store.bytes / 1e9}
+        values["memory_gb"] = psutil.Process().memory_info().rss / 1e9
         values["fps"] = (now["step"] - before["step"]) / max(now["seconds"] - before["seconds"], 0.01)
         if updates := now["updates"] - before["updates"]:
             values |= zip(self._agent.metric_names, (self._total.numpy() / updates).tolist(), strict=True)
