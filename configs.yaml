@@ -2,7 +2,7 @@
 #
 #   python dreamer/train.py --configs atari small qrdqn --task Boxing --rssm.deter 512
 #
-# A `for SUITE:` block inside a preset applies to that suite alone.
+# A `for SUITE:` block inside a preset applies to that suite alone. `based_on: NAME` puts that preset first.
 # Counts are agent steps, summed over environments, unless a comment names another unit.
 
 defaults:
@@ -48,8 +48,13 @@ defaults:
 
   # Machine
   envs: 1
-  workers: inline            # where environments step: inline or process
+  workers: inline            # where environments step: inline, process or ray
   worker_timeout: 300.0      # seconds after which a silent worker counts as hung
+  ray:
+    address: ''              # a cluster to join, such as auto or HOST:6379; empty starts one on this machine
+    envs_per_worker: 1
+    steps: 32                # steps per environment between two deliveries of rows and weights
+    cpus: 1.0                # reserved for each worker
   precision: auto            # auto, float32, bfloat16 or float16; 16 and 32 work too
   jit: True                  # False runs eagerly, for debugging
   xla: auto                  # auto compiles with XLA on a GPU only
@@ -65,12 +70,18 @@ defaults:
     capacity: 2e6
     max_gb: 8.0              # cap on the compressed rows in memory
     keep_files: True         # False deletes episode files once their rows have left memory
-    pick: episodes           # what is drawn uniformly: episodes or rows
+    pick: episodes           # episodes or rows, uniformly; model-free also priority, or queue for on-policy
     prioritize_ends: True    # with episodes: draw windows that end an episode more often
+    alpha: 0.6               # with priority: the exponent of the errors,
+    beta: 0.4                # and of the importance weights
+  episodes_from: ''          # a run folder, or a folder of .npz episodes, that the replay starts with
+  offline: False             # collect nothing; every train_every steps of the budget are one update
 
   # Agent
+  agent: dreamer             # dreamer, or model_free, which the real_ presets set
+  frame_stack: 1             # observations that a model-free policy sees at once
   world_model: rssm          # or module:Class, a subclass of WorldModel
-  behavior: actor_critic     # actor_critic, mpo, qrdqn or module:Class
+  behavior: actor_critic     # or mpo, qrdqn, apex, ddpg, qtopt, a2c, ppo, trpo or module:Class
   discount: 0.99
   imag_horizon: 15
   imag_every: 1              # imagine from every n-th row of the batch
@@ -155,6 +166,65 @@ defaults:
     epsilon_imagined: 0.1    # and in imagination
     opt: {lr: 2e-4, eps: 1e-5, clip: 40.0, wd: 0.0}
 
+  # Ape-X's DQN
+  apex:
+    layers: 1
+    units: 512
+    n_step: 3
+    target_every: 2500       # updates between copies to the target network
+    epsilon: 0.4             # environment i of N explores with epsilon^(1 + epsilon_spread * i / (N - 1))
+    epsilon_spread: 7.0
+    opt: {lr: 6.25e-5, eps: 1e-7, clip: 40.0, wd: 0.0}
+
+  # DDPG
+  ddpg:
+    layers: 2
+    units: 256
+    n_step: 3
+    noise: 0.2               # the scale of Gaussian exploration
+    target_rate: 0.01
+    actor_opt: {lr: 3e-4, eps: 1e-7, clip: 40.0, wd: 0.0}
+    critic_opt: {lr: 1e-3, eps: 1e-7, clip: 40.0, wd: 0.0}
+
+  # QT-Opt
+  qtopt:
+    layers: 2
+    units: 64
+    n_step: 3
+    samples: 60              # the cross-entropy method: actions per round,
+    elites: 6                # the best of them, which the next round is fitted to,
+    refits: 2                # and rounds after the first
+    epsilon: 0.2             # chance of a random action
+    target_rate: 0.02
+    lag: 50                  # updates between copies to the lagged network
+    opt: {lr: 1e-3, eps: 1e-7, clip: 40.0, wd: 0.0}
+
+  # A2C, PPO and TRPO
+  on_policy:
+    layers: 1
+    units: 64
+    share_encoder: False     # between actor and critic; never in TRPO
+    start_std: 0.7
+    reward_scale: 1.0
+    gae_lambda: 0.95
+    entropy: 0.0
+    value_scale: 0.5
+    epochs: 10               # passes over each rollout, by PPO and by TRPO's critic
+    minibatches: 8
+    opt: {lr: 3e-4, eps: 1e-5, clip: 0.5, wd: 0.0}
+  ppo: {clip: 0.2}
+  trpo: {max_kl: 0.01, damping: 0.1, cg_steps: 15}
+
+  # Imitation
+  imitation: none            # gail or airl replace the task's reward by a discriminator's
+  demos: ''                  # a folder of episodes, as evaluate.py --save_episodes writes
+  discriminator:
+    layers: 1
+    units: 64
+    epochs: 1
+    minibatches: 8
+    opt: {lr: 1e-3, eps: 1e-7, clip: 10.0, wd: 0.0}
+
   # Exploration
   explore: none              # disagreement adds a second behaviour that seeks what the model is unsure of
   explore_behavior: ''       # its learner; by default the same as `behavior`
@@ -217,6 +287,7 @@ gym:
   suite: gym
   steps: 1e5
   envs: 4
+  precision: float32         # these networks are too small to gain from less
   log_every: 1000
   eval_every: 1e4
   eval_eps: 10
@@ -304,6 +375,7 @@ small:                       # learns on a laptop's CPU; gym is small already
     decoder.cnn_depth: 12
     loss_scales: {kl: 0.1, reward: 10.0}
   for dmc_proprio:
+    precision: float32
     loss_scales.kl: 0.01
     model_opt.lr: 2e-3
 
@@ -328,6 +400,10 @@ debug:                       # ends in seconds, with an evaluation and both vide
   critic: {layers: 1, units: 16}
   mpo: {layers: 1, units: 16}
   qrdqn: {layers: 1, units: 16, quantiles: 8}
+  apex.units: 16
+  ddpg.units: 16
+  qtopt: {units: 16, samples: 8, elites: 2}
+  on_policy: {units: 16, epochs: 2, minibatches: 2}
   disagreement: {models: 2, layers: 1, units: 16}
 
 # Learners in imagination; the actor-critic is the default
@@ -337,6 +413,145 @@ mpo:
 
 qrdqn:
   behavior: qrdqn
+
+# Model-free learners. A window of dataset.length rows holds one transition fewer
+
+model_free:                  # what they share
+  agent: model_free
+  replay.pick: rows
+  discount: 0.99
+  pretrain: 1
+  for gym, dmc_proprio:
+    precision: float32       # the values of two actions can differ by less than 16 bits resolve
+    vector_transform: standardize
+    normalize_rewards: True
+    encoder.mlp_layers: [64]
+  for dmc_proprio:
+    encoder.mlp_layers: [256]
+  for atari, dmc_vision:
+    envs: 16
+    frame_stack: 4
+    encoder.cnn_depth: 16
+  for atari:
+    clip_rewards: sign
+    prefill: 20000
+
+real_mpo:
+  based_on: model_free
+  behavior: mpo
+  dataset: {batch: 32, length: 9}
+  train_every: 8
+  mpo: {layers: 2, units: 256, trace: 0.9, actor_opt.lr: 3e-4, critic_opt.lr: 1e-3}
+  for gym:
+    mpo: {units: 64, target_rate: 0.05, actor_opt.lr: 1e-3, critic_opt.lr: 2e-3}
+  for atari, dmc_vision:
+    dataset.batch: 16
+    train_every: 32
+    mpo: {layers: 1, critic_opt.lr: 3e-4}
+  for atari:
+    mpo: {reward_scale: 1.0, entropy: 0.05}
+
+real_qrdqn:
+  based_on: model_free
+  behavior: qrdqn
+  dataset: {batch: 32, length: 9}
+  train_every: 16
+  qrdqn: {n_step: 5, layers: 2, units: 128, quantiles: 16, opt.lr: 1e-3}
+  for atari:
+    dataset: {batch: 16, length: 5}
+    qrdqn: {n_step: 3, layers: 1, units: 512, quantiles: 32, reward_scale: 1.0, target_rate: 0.01}
+    qrdqn.opt: {lr: 2.5e-4, eps: 3e-4}
+
+real_apex:
+  based_on: model_free
+  behavior: apex
+  replay.pick: priority
+  envs: 8
+  dataset: {batch: 64, length: 4}  # one n-step transition
+  train_every: 16
+  for gym:
+    dataset.length: 6
+    apex: {n_step: 5, units: 128, target_every: 25, opt.lr: 1e-3}
+  for atari:
+    envs: 16
+    apex: {target_every: 200, opt.lr: 2.5e-4}
+
+real_ddpg:                   # add --replay.pick priority for prioritised replay
+  based_on: model_free
+  behavior: ddpg
+  dataset: {batch: 64, length: 4}
+  train_every: 4
+  for gym:
+    train_every: 8
+    discount: 0.98
+    ddpg: {layers: 2, units: 64, target_rate: 0.05, actor_opt.lr: 1e-3, critic_opt.lr: 2e-3}
+
+real_qtopt:
+  based_on: model_free
+  behavior: qtopt
+  dataset: {batch: 64, length: 4}
+  train_every: 8
+  for gym:
+    discount: 0.98
+    qtopt: {samples: 16, elites: 4, target_rate: 0.1, lag: 10, opt.lr: 2e-3}
+
+on_policy:                   # each update takes the newest dataset.length rows of all envs
+  based_on: model_free
+  replay: {pick: queue, capacity: 2e5}
+  envs: 16
+  for gym, dmc_proprio:
+    lr_decay_to: 0.0
+    on_policy.reward_scale: 0.1
+  for gym:
+    steps: 3e5
+    log_every: 1e4
+    eval_every: 5e4
+    discount: 0.98
+    on_policy: {gae_lambda: 0.9, opt.lr: 2e-3}
+  for atari, dmc_vision:
+    on_policy: {units: 512, share_encoder: True}
+  for atari:
+    on_policy.entropy: 0.01
+
+real_a2c:
+  based_on: on_policy
+  behavior: a2c
+  dataset.length: 6
+  for gym:
+    dataset.length: 9
+  for atari, dmc_vision, dmc_proprio:
+    on_policy: {gae_lambda: 1.0, opt.lr: 5e-4}
+
+real_ppo:
+  based_on: on_policy
+  behavior: ppo
+  dataset.length: 65
+  for atari, dmc_vision:
+    on_policy: {epochs: 3, minibatches: 4, opt.lr: 5e-4}
+    ppo.clip: 0.1
+  for dmc_proprio:
+    dataset.length: 129
+
+real_trpo:
+  based_on: on_policy
+  behavior: trpo
+  precision: float32         # conjugate gradients amplify rounding errors
+  dataset.length: 65
+  trpo.damping: 0.01
+  for atari, dmc_vision:
+    on_policy: {epochs: 3, minibatches: 4}
+    trpo: {max_kl: 1e-3, cg_steps: 10}
+  for dmc_proprio:
+    dataset.length: 129
+    on_policy.opt.lr: 1e-3
+
+# Imitation, from --demos FOLDER. The learner is real_ppo unless another is named
+
+gail:
+  imitation: gail
+
+airl:
+  imitation: airl
 
 # Additions
 

@@ -20,15 +20,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("run", help="a run folder")
     parser.add_argument("--episodes", type=int, default=10, help="default: 10")
     parser.add_argument("--video", metavar="FILE.gif", help="record the first episode, up to 1,000 steps")
+    parser.add_argument("--save_episodes", metavar="FOLDER", help="keep the episodes, for --demos or --episodes_from")
     parser.add_argument("--best", action="store_true", help="use the best checkpoint by evaluation, not the newest")
     parser.add_argument("--seed", type=int, default=0, help="for the environments and the agent's sampling")
     parser.add_argument("--json", action="store_true", help="print one object with `returns` and `mean`")
     flags = parser.parse_args(argv)
 
     def command() -> None:
-        check_evaluation(flags.episodes, flags.video, flags.seed)
+        check_evaluation(flags.episodes, flags.video, flags.save_episodes, flags.seed)
         agent = load_agent(flags.run, best=flags.best, seed=flags.seed)
-        returns = agent.evaluate(flags.episodes, video=flags.video, seed=flags.seed)
+        returns = agent.evaluate(flags.episodes, video=flags.video, save_episodes=flags.save_episodes, seed=flags.seed)
         mean = statistics.fmean(returns)
         if flags.json:
             print(json.dumps({"returns": returns, "mean": mean}))

@@ -4,7 +4,7 @@ import contextlib
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
@@ -27,6 +27,8 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def read_arrays(path: Path) -> dict[str, np.ndarray]:
+def read_arrays(path: Path, keys: Container[str] | None = None) -> dict[str, np.ndarray]:
+    """All arrays of an .npz file, or those among `keys`."""
     with path.open("rb") as file:
-        return dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+        arrays = np.lib.npyio.NpzFile(file, allow_pickle=False)
+        return {key: arrays[key] for key in arrays if keys is None or key in keys}

@@ -12,18 +12,20 @@ from dreamer.config import Config
 from dreamer.envs.suites import FACTORY_TASK, EnvFactory
 from dreamer.errors import UserError
 from dreamer.files import atomic_write
+from dreamer.replay.exchange import check_empty, save_episode
 from dreamer.rollout.evaluation import Recorder, play
 from dreamer.run.build import build_driver
 from dreamer.run.media import encode_gif
 
 if TYPE_CHECKING:
-    from dreamer.agents.model_based import Dreamer
+    from dreamer.agents.base import Agent
+    from dreamer.world_model import WorldModel
 
 
 class State(NamedTuple):
     """What the agent carries from step to step. From `act_batch`, both fields have a leading batch axis."""
 
-    features: np.ndarray  # [F]: the model's latent state [z, h] after the latest observation.
+    features: np.ndarray  # [F]: the model's latent state [z, h] after the latest observation, or a frame stack.
     action: np.ndarray  # [A]: the action chosen there, one-hot or in [-1, 1].
 
 
@@ -39,7 +41,7 @@ class Prediction(NamedTuple):
 class TrainedAgent:
     """Made by `train_agent` and `load_agent`."""
 
-    def __init__(self, agent: "Dreamer", folder: Path, factory: EnvFactory | None = None) -> None:
+    def __init__(self, agent: "Agent", folder: Path, factory: EnvFactory | None = None) -> None:
         self._agent, self._factory, self._spaces = agent, factory, agent.spaces
         self.folder = folder
         self.config: Config = agent.config
@@ -75,14 +77,14 @@ class TrainedAgent:
 
     def encode(self, observations: Sequence[Any]) -> np.ndarray:
         """The encoder's embedding [N, E] of each observation on its own."""
-        model = self._agent.world_model
+        model = self._model()
         return model.encoder(model.scale(self._stack(observations))).numpy().astype(np.float32)
 
     def imagine(self, state: State, actions: Sequence[Any]) -> Prediction:
         """Sample what would follow a single `state` under the environment's `actions`."""
+        agent, model = self._agent, self._model()
         if state.features.ndim != 1 or not len(actions):
             raise UserError("imagine takes the state of one environment, and at least one action.")
-        agent, model = self._agent, self._agent.world_model
         encoded = np.array([[self._spaces.action.encode(action) for action in actions]])
         features = model.predict(self._features(state.features[None]), encoded, agent.noise["eval"])[0]
         rewards = model.reward_scaling.invert(model.reward.predict(features)).numpy()
@@ -91,20 +93,31 @@ class TrainedAgent:
         return Prediction(observations, rewards, np.array(discounts, np.float32), features.numpy().astype(np.float32))
 
     def evaluate(
-        self, episodes: int = 10, *, env: EnvFactory | None = None, video: str | Path | None = None, seed: int = 0
+        self,
+        episodes: int = 10,
+        *,
+        env: EnvFactory | None = None,
+        video: str | Path | None = None,
+        save_episodes: str | Path | None = None,
+        seed: int = 0,
     ) -> list[float]:
-        """The raw returns of `episodes` episodes. `video` is a GIF of the first. `env` replaces the run's task."""
+        """The raw returns of `episodes` episodes. `env` replaces the run's task.
+
+        `video` is a GIF of the first, and `save_episodes` a new folder that gets them all, as `demos` reads them.
+        """
         factory, config = env or self._factory, self.config.replace({"workers": "inline"})
         if factory is None and config.task == FACTORY_TASK:
             raise UserError("This run was trained on a function, so score it from Python: agent.evaluate(env=...).")
-        check_evaluation(episodes, video, seed)
+        check_evaluation(episodes, video, save_episodes, seed)
+        keep = functools.partial(save_episode, Path(save_episodes), self._spaces) if save_episodes else None
         with contextlib.ExitStack() as stack:
-            driver = build_driver(config, "score", min(config.envs, episodes), seed, factory, stack)
+            driver = build_driver(config, "score", range(min(config.envs, episodes)), seed, factory, stack)
             if driver.spaces.row_type() != self._spaces.row_type():
                 raise UserError("The environment's observations or actions are not those that the agent learned.")
             images = [key for key, shape in self._spaces.shapes.items() if len(shape) == 3]
             recorder = Recorder(images[:1], render=True) if video else None
-            played = play(driver, functools.partial(self._agent.policy, mode="eval"), config, episodes, recorder) or []
+            policy = functools.partial(self._agent.policy, mode="eval")
+            played = play(driver, policy, config, episodes, recorder, keep=keep) or []
         if video and recorder:
             if not recorder.videos:
                 raise UserError("There is nothing to record: the env has no image and no rgb_array render mode.")
@@ -117,10 +130,17 @@ class TrainedAgent:
         return {key: np.array([row[key] for row in rows]) for key in self._spaces.shapes}
 
     def _features(self, features: np.ndarray) -> np.ndarray:
-        return features.astype(self._agent.context.dtype.as_numpy_dtype)
+        return features.astype(self._agent.initial_state(0)[0].dtype.as_numpy_dtype)
+
+    def _model(self) -> "WorldModel":
+        if not hasattr(self._agent, "world_model"):
+            raise UserError("This agent is model-free, so it cannot encode or imagine.")
+        return self._agent.world_model
 
 
-def check_evaluation(episodes: int, video: str | Path | None, seed: int) -> None:
+def check_evaluation(episodes: int, video: str | Path | None, save_episodes: str | Path | None, seed: int) -> None:
+    if save_episodes:
+        check_empty(Path(save_episodes))
     if episodes < 1 or seed < 0:
         raise UserError("episodes must be 1 or more, and seed 0 or more.")
     if video and (Path(video).suffix.lower() != ".gif" or not Path(video).parent.is_dir()):

@@ -37,7 +37,7 @@ def random_batch(agent, seed=0):
 
 
 def update(agent, batch):
-    values = agent.update(batch).numpy()
+    values = agent.update(batch)[0].numpy()
     return dict(zip(agent.metric_names, values, strict=True))
 
 

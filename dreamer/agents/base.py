@@ -1,7 +1,8 @@
 """What the training loop needs from any agent, and the compilation that all agents share."""
 
 import functools
-from collections.abc import Callable, Mapping
+import types
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ class Agent(Module):
         self._exploring = config.explore != "none"
         self._policies: dict[tuple[str, str], Callable] = {}
         self.metric_names: tuple[str, ...] = ()
-        self.update = self.compile(self._update, self.batch_signature())
+        self.row_type = spaces.row_type()  # What the replay keeps of each row.
 
     def initial_state(self, batch: int) -> Any:
         raise NotImplementedError
@@ -39,8 +40,8 @@ class Agent(Module):
         """Actions [N, A], the next state, and extras. In evaluation these include the predicted `value`."""
         raise NotImplementedError
 
-    def learn(self, batch: Tensors) -> Tensors:
-        """One update on sequences [B, T, ...]. Returns scalar metrics."""
+    def learn(self, batch: Tensors) -> tuple[Tensors, tf.Tensor | None]:
+        """One update on sequences [B, T, ...]. Returns scalar metrics, and any errors [T, B] for priorities."""
         raise NotImplementedError
 
     def report(self, batch: Tensors) -> tuple[Tensors, tf.Tensor | None]:
@@ -54,16 +55,35 @@ class Agent(Module):
     def parameter_counts(self) -> dict[str, int]:
         raise NotImplementedError
 
+    @functools.cached_property
+    def update(self) -> Callable[[Any], tuple[tf.Tensor, tf.Tensor | None]]:
+        """`learn`, compiled. Its metrics are one vector in the order of `metric_names`, and can stay on the device."""
+
+        def update(batch: Tensors) -> tuple[tf.Tensor, tf.Tensor | None]:
+            metrics, errors = self.learn(batch)
+            self.metric_names = tuple(metrics)
+            return tf.stack([tf.reduce_mean(tf.cast(value, tf.float32)) for value in metrics.values()]), errors
+
+        return self.compile(update, self.batch_signature())
+
     def policy(self, observation: Arrays, state: Any, mode: str = "train") -> tuple[np.ndarray, Any, Arrays]:
         """Act on a batch of observations with `is_first`. A state of None is the initial one."""
         behavior = "explorer" if self._exploring and mode == "train" else "task"
         state = self.initial_state(len(observation["is_first"])) if state is None else state
         if (behavior, mode) not in self._policies:
-            rows = self._signature((None,), [*self.spaces.shapes, "is_first"])
-            carried = tf.nest.map_structure(lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), state)
-            self._policies[behavior, mode] = self.compile(functools.partial(self.act, behavior, mode), rows, carried)
+            act = functools.partial(self.act, behavior, mode)
+            self._policies[behavior, mode] = self.compile(act, *self._policy_signature())
         action, state, extras = self._policies[behavior, mode](observation, state)
         return action.numpy(), state, {key: value.numpy() for key, value in extras.items()}
+
+    def policy_weights(self) -> tuple[bool, Arrays]:
+        """What a copy of this agent must `load_policy` to collect as this one would."""
+        return self._exploring, {name: variable.numpy() for name, variable in self._policy_variables.items()}
+
+    def load_policy(self, weights: tuple[bool, Arrays]) -> None:
+        self._exploring, arrays = weights
+        for name, variable in self._policy_variables.items():
+            variable.assign(arrays[name])
 
     def trace(self) -> None:
         """Build the update's graph now, so that a mistake in it shows before the prefill and not after."""
@@ -94,14 +114,23 @@ class Agent(Module):
 
     def batch_signature(self) -> dict[str, tf.TensorSpec]:
         dataset = self.config.dataset
-        return self._signature((dataset.batch, dataset.length), list(self.spaces.row_type().names or ()))
+        return self._signature((dataset.batch, dataset.length), self.row_type.names or ())
 
-    def _signature(self, leading: tuple, keys: list[str]) -> dict[str, tf.TensorSpec]:
-        row = self.spaces.row_type()
-        return {key: tf.TensorSpec((*leading, *row[key].shape), row[key].base) for key in keys}
+    def _act(self, behavior: str, mode: Any, inputs: Any) -> tuple[tf.Tensor, Tensors]:
+        action, extras = self.behaviors[behavior].act(inputs, mode, self.noise[mode])
+        return action, {**extras, "value": self.behaviors[behavior].value(inputs)} if mode == "eval" else extras
 
-    def _update(self, batch: Tensors) -> tf.Tensor:
-        """The metrics as one vector in the order of `metric_names`, which can stay on the device until logged."""
-        metrics = self.learn(batch)
-        self.metric_names = tuple(metrics)
-        return tf.stack([tf.cast(tf.reduce_mean(value), tf.float32) for value in metrics.values()])
+    def _signature(self, leading: tuple, keys: Iterable[str]) -> dict[str, tf.TensorSpec]:
+        return {key: tf.TensorSpec((*leading, *self.row_type[key].shape), self.row_type[key].base) for key in keys}
+
+    def _policy_signature(self) -> tuple:
+        state = tf.nest.map_structure(lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), self.initial_state(1))
+        return self._signature((None,), [*self.spaces.shapes, "is_first"]), state
+
+    @functools.cached_property
+    def _policy_variables(self) -> Mapping[str, tf.Variable]:
+        """Those that collecting reads, found by tracing it. Random state is left out: each copy has its own."""
+        acts = (tf.function(functools.partial(self.act, name, "train"), autograph=False) for name in self.behaviors)
+        read = {v.ref() for act in acts for v in act.get_concrete_function(*self._policy_signature()).variables}
+        found = {name: v for name, v in self.variables().items() if v.ref() in read and not name.startswith("noise.")}
+        return types.MappingProxyType(found)  # Not a dict, whose variables would be saved a second time.

@@ -1,5 +1,6 @@
 """Dreamer: a world model learns from replay, and behaviours learn inside it."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,12 +27,14 @@ class Dreamer(Agent):
         xla: bool,
         world_model: type[WorldModel],
         behaviors: Mapping[str, type[Behavior]],
+        envs: range,
     ) -> None:
         super().__init__(context, config, spaces, xla)
         actions = spaces.action.size
         self.world_model = model = world_model(context, config, spaces.shapes, actions)
         self.model_opt = Optimizer(context, "model", model, config.model_opt)
-        setup = Setup(context, config, lambda: Identity(model.size), actions, spaces.action.discrete, self._model_step)
+        encoder = functools.partial(Identity, model.size)
+        setup = Setup(context, config, encoder, actions, spaces.action.discrete, self._model_step, envs)
         self.behaviors = {name: behavior(setup) for name, behavior in behaviors.items()}
         if "explorer" in behaviors:
             self.curiosity = Disagreement(context, config.disagreement, model.size, model.rssm.latents.size, actions)
@@ -43,12 +46,10 @@ class Dreamer(Agent):
 
     def act(self, behavior: str, mode: Any, observation: Tensors, state: Any) -> tuple[tf.Tensor, Any, Tensors]:
         features = self.world_model.observe_step(state[0], state[1], observation, self.noise[mode])
-        action, extras = self.behaviors[behavior].act(features, mode, self.noise[mode])
-        if mode == "eval":
-            extras = {**extras, "value": self.behaviors[behavior].value(features)}
+        action, extras = self._act(behavior, mode, features)
         return action, (features, action), extras
 
-    def learn(self, batch: Tensors) -> Tensors:
+    def learn(self, batch: Tensors) -> tuple[Tensors, None]:
         model = self.world_model
         model.update_scaling(batch)
         with self.model_opt.tape() as tape:
@@ -69,7 +70,7 @@ class Dreamer(Agent):
             metrics |= self.curiosity.update(features, batch["action"], batch["is_first"])
             explored, _ = self.behaviors["explorer"].update(self.curiosity.wrap(experience))
             metrics |= {f"expl_{name}": value for name, value in explored.items()}
-        return metrics
+        return metrics, None
 
     def report(self, batch: Tensors) -> tuple[Tensors, tf.Tensor | None]:
         return self._report(batch)

@@ -49,6 +49,7 @@ class Actor(Mlp):
 class ActorCritic(Behavior):
     """Learns in imagination only: its gradients pass through the rollout itself."""
 
+    needs_model = True
     counts_arrival_reward = True
 
     def __init__(self, setup: Setup) -> None:

@@ -30,12 +30,15 @@ class Setup(NamedTuple):
     discrete: bool
     # The model's own step(features [N, F], action [N, A]) -> features, for look-ahead and planning.
     step: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None
+    envs: range = range(1)  # Which of the run's `envs` environments it acts in; a Ray worker has a share.
 
 
 class Behavior(Module):
     """A learner. Make all variables in `__init__`; `act`, `value` and `update` are compiled."""
 
     action_kinds: tuple[str, ...] = ("discrete", "continuous")
+    needs_model = False  # Whether it differentiates through `experience`, or calls `setup.step`.
+    needs_fresh_data = False  # Whether its experience must come from its current policy.
     counts_arrival_reward = False  # Whether a state's value includes the reward that came with it.
 
     def __init__(self, setup: Setup) -> None:
@@ -51,6 +54,10 @@ class Behavior(Module):
 
     def update(self, experience: Experience) -> tuple[Tensors, tf.Tensor]:
         """Learn from `experience(policy)`. Returns metrics, and each transition's error [T, N]."""
+        raise NotImplementedError
+
+    def log_prob(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
+        """log pi(action | observation), which imitation asks of a learner that needs fresh data."""
         raise NotImplementedError
 
     def return_quantiles(self, observation: Any) -> tf.Tensor | None:

@@ -10,6 +10,7 @@ from dreamer.behaviors.mpo_losses import Duals, continuous_loss, discrete_loss
 from dreamer.behaviors.returns import lambda_returns, without_advantage
 from dreamer.nets import Mlp, Module, Optimizer
 from dreamer.nets.distributions import most_likely, sample_one_hot, tfd
+from dreamer.nets.minibatches import flatten_time
 from dreamer.trajectory import Experience, Tensors, Trajectory
 
 START_STD = 0.7
@@ -128,11 +129,8 @@ class Mpo(Behavior):
         config, noise = self.config, self.setup.context.noise
         total = trajectory.weight[1:].shape.num_elements()
         chosen = tf.argsort(noise.uniform((total,)))[: config.states]
-
-        def pick(rows: tf.Tensor) -> tf.Tensor:
-            return tf.gather(tf.reshape(rows, (-1, *rows.shape[2:])), chosen)
-
-        observation, weight = tf.nest.map_structure(pick, trajectory.observation), pick(trajectory.weight[1:])
+        rows = flatten_time((trajectory.observation, trajectory.weight[1:]))
+        observation, weight = tf.nest.map_structure(lambda x: tf.gather(x, chosen), rows)
         weight = tf.math.divide_no_nan(weight, tf.reduce_mean(weight))
         target = self.target_actor(observation)
         _, slopes = self.target_critic(observation)

@@ -7,7 +7,7 @@ import tensorflow as tf
 from dreamer.behaviors.base import Behavior, Mode, Setup
 from dreamer.behaviors.returns import n_step_returns, without_advantage
 from dreamer.nets import Mlp, Module, Optimizer
-from dreamer.nets.distributions import most_likely, sample_one_hot
+from dreamer.nets.distributions import epsilon_greedy, most_likely
 from dreamer.nets.layers import leading
 from dreamer.trajectory import Experience, Tensors, Trajectory
 
@@ -60,17 +60,18 @@ class QrDqn(Behavior):
         self.opt = Optimizer(setup.context, "qrdqn", self.network, self.config.opt)
 
     def act(self, observation: Any, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
-        return self._epsilon_greedy(observation, 0.0 if mode == "eval" else self.config.epsilon, noise), {}
+        q = self._q_values(observation)
+        return most_likely(q) if mode == "eval" else epsilon_greedy(q, self.config.epsilon, noise), {}
 
     def value(self, observation: Any) -> tf.Tensor:
-        return tf.reduce_max(tf.reduce_mean(self.return_quantiles(observation), -1), -1)
+        return tf.reduce_max(self._q_values(observation), -1) / self.config.reward_scale
 
     def return_quantiles(self, observation: Any) -> tf.Tensor:
         return self.network(observation) / self.config.reward_scale
 
     def update(self, experience: Experience) -> tuple[Tensors, tf.Tensor]:
         config, noise = self.config, self.setup.context.noise
-        trajectory = experience(lambda seen: (self._epsilon_greedy(seen, config.epsilon_imagined, noise), {}))
+        trajectory = experience(lambda seen: (epsilon_greedy(self._q_values(seen), config.epsilon_imagined, noise), {}))
         with self.opt.tape() as tape:
             quantiles = self.network(trajectory.observation)
             predicted = of_action(quantiles[:-1], trajectory.action[1:])
@@ -97,7 +98,5 @@ class QrDqn(Behavior):
         returns = n_step_returns(without_advantage(trajectory, correction), greedy, steps=config.n_step)
         return returns + (correction + config.advantage_learning * gap)[..., None], gap
 
-    def _epsilon_greedy(self, observation: Any, epsilon: float, noise: tf.random.Generator) -> tf.Tensor:
-        greedy = most_likely(tf.reduce_mean(self.network(observation), -1))
-        probs = (1 - epsilon) * greedy + epsilon / self.setup.actions
-        return sample_one_hot(probs, noise.uniform(tf.shape(greedy)[:-1])) if epsilon else greedy
+    def _q_values(self, observation: Any) -> tf.Tensor:
+        return tf.reduce_mean(self.network(observation), -1)

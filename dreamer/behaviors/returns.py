@@ -6,6 +6,8 @@ value     .     v1    v2    v3
 return    R0    R1    R2
 """
 
+from typing import Any, NamedTuple
+
 import tensorflow as tf
 
 from dreamer.trajectory import Trajectory
@@ -37,6 +39,39 @@ def n_step_returns(trajectory: Trajectory, value: tf.Tensor, *, steps: int) -> t
         following = tf.concat([returns[1:], value[-1:]], 0)
         returns = reward + discount * tf.where(last, value[1:], following)
     return returns
+
+
+class Transitions(NamedTuple):
+    """An action and the n steps that follow it, all [T - n + 1, N, ...]."""
+
+    observation: Any
+    action: tf.Tensor
+    reward: tf.Tensor  # r[t+1] + g[t+1] * r[t+2] + ...
+    discount: tf.Tensor  # g[t+1] * ... * g[t+n]
+    following: Any  # The observation to bootstrap from: row t + n, or an episode's last before it.
+    weight: tf.Tensor
+
+
+def n_step_transitions(trajectory: Trajectory, *, steps: int) -> Transitions:
+    """For learners that evaluate the two ends of a return and no row between them."""
+    rows, batch = trajectory.reward.shape
+    count = max(rows - steps, 1)
+    reward, discount = tf.zeros((count, batch)), tf.ones((count, batch))
+    end, going = tf.range(count)[:, None], tf.ones((count, batch), tf.bool)
+    for t in range(1, rows - count + 1):
+        reward += tf.where(going, discount * trajectory.reward[t : t + count], 0.0)
+        discount *= tf.where(going, trajectory.discount[t : t + count], 1.0)
+        end += tf.cast(going, tf.int32)
+        going &= ~trajectory.last[t : t + count]
+    ends = tf.stack([end, tf.broadcast_to(tf.range(batch), end.shape)], -1)
+    return Transitions(
+        observation=tf.nest.map_structure(lambda x: x[:count], trajectory.observation),
+        action=trajectory.action[1 : count + 1],
+        reward=reward,
+        discount=discount,
+        following=tf.nest.map_structure(lambda x: tf.gather_nd(x, ends), trajectory.observation),
+        weight=trajectory.weight[1 : count + 1],
+    )
 
 
 def without_advantage(trajectory: Trajectory, advantage: tf.Tensor) -> Trajectory:

@@ -23,16 +23,18 @@ def load_config(
     """Stack the presets named in `configs`, then `overrides`, whose keys may be dotted or nested."""
     presets = read_presets(config_file)
     defaults = _defaults(presets["defaults"])
-    entries = list(presets["defaults"])
-    for name in configs:
-        if name not in presets:
-            hint = suggest(name, presets) or f" There are: {', '.join(presets)}."
-            raise UserError(f"Unknown preset {name}.{hint}")
-        entries += presets[name]
-    entries += [Entry(key, plain(value), "") for key, value in flatten(overrides or {}).items()]
+    entries = [*presets["defaults"], *_stack(configs, presets)]
+    given = [Entry(key, plain(value), "") for key, value in flatten(overrides or {}).items()]
 
-    suite = _suite(_apply(defaults, _for_suite(entries, None)))
-    config = Config({**_apply(defaults, _for_suite(entries, suite)), "suite": suite})
+    suite = _suite(_apply(defaults, _for_suite(entries + given, None)))
+    config = Config({**_apply(defaults, _for_suite(entries + given, suite)), "suite": suite})
+    if config.imitation != "none" and config.agent == "dreamer" and "real_ppo" not in configs:
+        return load_config([*configs[:1], "real_ppo", *configs[1:]], overrides, config_file)  # The usual learner.
+    implied = rules.implied(config)
+    for key in implied.keys() & {entry.key for entry in given}:
+        if config[key] != implied[key]:
+            raise UserError(f"{key} is {implied[key]} in an on-policy or offline run like this one. Leave it out.")
+    config = config.replace(implied)
     rules.check_together(config)
     return config
 
@@ -66,6 +68,26 @@ def _read_blocks(path: Path) -> dict[str, list[Entry]]:
             )
         blocks[str(name)] = read_entries(block, path)
     return blocks
+
+
+def _stack(names: Sequence[str], presets: Mapping[str, list[Entry]]) -> list[Entry]:
+    """The entries of the named presets. One that says `based_on: NAME` follows NAME's, unless that came before."""
+    entries: list[Entry] = []
+    seen: set[str] = set()
+
+    def add(name: str, origin: str) -> None:
+        if name not in presets:
+            hint = suggest(name, presets) or f" There are: {', '.join(presets)}."
+            raise UserError(f"{origin}Unknown preset {name}.{hint}")
+        seen.add(name)
+        for entry in presets[name]:
+            if entry.key == "based_on" and str(entry.value) not in seen:
+                add(str(entry.value), entry.origin)
+        entries.extend(entry for entry in presets[name] if entry.key != "based_on")
+
+    for name in names:
+        add(name, "")
+    return entries
 
 
 def _defaults(entries: Iterable[Entry]) -> dict[str, Any]:

@@ -18,8 +18,10 @@ CHOICES = {
     "suite": ("auto", *SUITES),
     "precision": ("auto", "float32", "bfloat16", "float16"),
     "xla": ("auto", "true", "false"),
-    "workers": ("inline", "process"),
-    "replay.pick": ("episodes", "rows"),
+    "workers": ("inline", "process", "ray"),
+    "replay.pick": ("episodes", "rows", "priority", "queue"),
+    "agent": ("dreamer", "model_free"),
+    "imitation": ("none", "gail", "airl"),
     "clip_rewards": ("identity", "tanh", "sign"),
     "vector_transform": ("identity", "symlog", "standardize"),
     "grad_heads": ("decoder", "reward", "discount"),
@@ -43,24 +45,33 @@ RANGES: list[tuple[str, str, Callable[[float], bool]]] = [
     (r"dmc_camera", "-1 or more", lambda x: x >= -1),
     (r"render_size", f"between 8 and {MAX_IMAGE_SIDE}", lambda x: 8 <= x <= MAX_IMAGE_SIDE),
     (r"envs", "between 1 and 4096", lambda x: 1 <= x <= 4096),
-    (r"dataset\.length|imag_horizon|mpo\.samples|disagreement\.models", "2 or more", lambda x: x >= 2),
+    (r"frame_stack", "between 1 and 32", lambda x: 1 <= x <= 32),
+    (r"ray\.steps", "between 1 and 10,000", lambda x: 1 <= x <= 10_000),
+    (
+        r"dataset\.length|imag_horizon|(mpo|qtopt)\.samples|qtopt\.elites|disagreement\.models",
+        "2 or more",
+        lambda x: x >= 2,
+    ),
     (
         r"discount(_lambda)?|kl\.balance|actor_grad_mix|slow_target_fraction|rssm\.unimix|atari_sticky|lr_decay_to"
-        r"|(mpo|qrdqn)\.target_rate|mpo\.trace|qrdqn\.(epsilon.*|advantage_learning)",
+        r"|\w+\.target_rate|mpo\.trace|qrdqn\.(epsilon.*|advantage_learning)|(apex|qtopt)\.epsilon"
+        r"|replay\.(alpha|beta)|on_policy\.gae_lambda",
         "between 0 and 1",
         lambda x: 0 <= x <= 1,
     ),
     (
         r"steps|action_repeat|(train|log|eval|save|imag)_every|keep_checkpoints|target_episodes|worker_timeout"
         r"|eval_time_limit|slow_target_update|replay\.(capacity|max_gb)|dataset\.batch|rssm\.(hidden|deter|stoch)"
-        r"|\w+\.(cnn_depth|mlp_layers|units|reward_scale|eps|clip)|qrdqn\.(quantiles|n_step|layers)"
-        r"|mpo\.(states|samples|policy_every|layers)",
+        r"|[\w.]+\.(cnn_depth|mlp_layers|units|reward_scale|eps|clip|n_step|epochs|minibatches)|qrdqn\.quantiles"
+        r"|(mpo|qrdqn|apex|ddpg|qtopt)\.layers|mpo\.(states|samples|policy_every)|apex\.target_every|qtopt\.lag"
+        r"|on_policy\.start_std|trpo\.(max_kl|cg_steps)|ray\.envs_per_worker",
         "above 0",
         lambda x: 0 < x < math.inf,
     ),
     (
         r"seed|prefill|pretrain|train_steps|eval_eps|time_limit|max_minutes|expl_until|atari_noops|actor_ent"
-        r"|(loss_scales|kl|rssm|actor|critic|mpo|qrdqn|disagreement|\w+_head|\w+_opt)\..*",
+        r"|(loss_scales|kl|rssm|actor|critic|mpo|qrdqn|disagreement|\w+_head|\w+_opt)\..*"
+        r"|(apex|ddpg|qtopt|on_policy|trpo|discriminator|ray)\..*",
         "0 or more",
         lambda x: 0 <= x < math.inf,
     ),
@@ -71,7 +82,7 @@ PATTERNS = r"log_keys_(sum|mean|max)|(en|de)coder\.(cnn|mlp)_keys"
 # Budget, logging and workers: these may change when a run resumes, and do not name its folder.
 OPERATIONAL = (
     r"logdir|allow_changes|steps|max_minutes|target_(return|episodes)|eval_(every|eps|time_limit)|log_every|log_keys_\w+"
-    r"|save_every|keep_checkpoints|replay\.keep_files|envs|workers|worker_\w+|jit|xla"
+    r"|save_every|keep_checkpoints|replay\.keep_files|envs|workers|worker_\w+|ray\.\w+|jit|xla"
 )
 
 # Settings of the authors' DreamerV2 that have another form here, or none.
@@ -123,12 +134,55 @@ def check(key: str, value: Any) -> Any:
     return value
 
 
+def implied(config: Config) -> dict[str, Any]:
+    """Settings that others leave no choice about."""
+    if config.replay.pick == "queue":
+        return {"dataset.batch": config.envs, "prefill": 0, "pretrain": 0}
+    return {"prefill": 0} if config.offline else {}
+
+
 def check_together(config: Config) -> None:
-    if config.imag_every > config.dataset.length:
-        raise UserError("imag_every must not exceed dataset.length, or nothing would be imagined.")
     if config.freeze and not config.init_from:
         raise UserError("freeze needs init_from: frozen parts would keep their random weights.")
     if config.expl_until and config.explore == "none":
         raise UserError("expl_until needs an explorer. Add the plan2explore preset.")
     if config.section("env_kwargs") and config.suite != "gym":
         raise UserError("env_kwargs is for the gym suite only.")
+    if config.qtopt.elites > config.qtopt.samples:
+        raise UserError("qtopt.elites must not exceed qtopt.samples.")
+    if config.demos and config.imitation == "none":
+        raise UserError("demos is for the gail and airl presets. To learn from its rewards, use --episodes_from.")
+    if config.offline and not config.episodes_from:
+        raise UserError("offline needs --episodes_from FOLDER.")
+    if config.offline and config.workers == "ray":
+        raise UserError("An offline run collects nothing, so it has no use for --workers ray.")
+    if config.agent == "dreamer":
+        _check_model_based(config)
+    else:
+        _check_model_free(config)
+
+
+def _check_model_based(config: Config) -> None:
+    if config.imag_every > config.dataset.length:
+        raise UserError("imag_every must not exceed dataset.length, or nothing would be imagined.")
+    if config.replay.pick in ("priority", "queue") or config.frame_stack > 1 or config.imitation != "none":
+        raise UserError(
+            "Priorities, the queue, frame stacks and imitation are for model-free presets, such as real_ppo."
+        )
+
+
+def _check_model_free(config: Config) -> None:
+    if config.explore != "none":
+        raise UserError("plan2explore needs a world model. Leave out the real_ preset.")
+    if config.replay.pick == "episodes":
+        raise UserError("A model-free agent draws transitions. Set replay.pick to rows, priority or queue.")
+    if config.replay.pick != "queue":
+        return
+    if config.offline or config.episodes_from:
+        raise UserError("An on-policy learner cannot learn from old episodes. Use gail, or a learner such as real_mpo.")
+    if config.workers == "ray":
+        raise UserError(
+            "Ray workers act on older weights, which an on-policy learner cannot use. Use --workers process."
+        )
+    if config.replay.capacity < (needed := config.envs * (config.dataset.length + config.frame_stack + 128)):
+        raise UserError(f"replay.capacity must be at least {needed:,}, to hold a whole rollout.")

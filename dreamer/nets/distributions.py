@@ -32,6 +32,12 @@ def most_likely(scores: tf.Tensor) -> tf.Tensor:
     return tf.one_hot(tf.argmax(scores, -1), scores.shape[-1])
 
 
+def epsilon_greedy(scores: tf.Tensor, epsilon: float | tf.Tensor, noise: tf.random.Generator) -> tf.Tensor:
+    """The same, except that with the chance `epsilon` the choice is uniform."""
+    probs = (1 - epsilon) * most_likely(scores) + epsilon / scores.shape[-1]
+    return sample_one_hot(probs, noise.uniform(tf.shape(scores)[:-1]))
+
+
 def standard_truncated(low: tf.Tensor, high: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
     """A standard normal sample within [low, high], differentiable with respect to both."""
     below, above = (0.5 * tf.math.erfc(-bound / 2**0.5) for bound in (low, high))

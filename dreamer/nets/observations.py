@@ -10,25 +10,8 @@ from dreamer.config import Config
 from dreamer.errors import UserError
 from dreamer.nets.layers import Conv, Dense, Mlp, TransposedConv, leading
 from dreamer.nets.module import Context, Module
-from dreamer.nets.transforms import Standardize, Symlog, Transform
 
 Shapes = Mapping[str, tuple[int, ...]]
-
-
-class Pixels(Transform):
-    def __call__(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.cast(x, tf.float32) / 255 - 0.5
-
-    def invert(self, y: tf.Tensor) -> tf.Tensor:
-        return tf.saturate_cast(tf.round((y + 0.5) * 255), tf.uint8)
-
-
-def input_transform(context: Context, shape: tuple[int, ...], vector_transform: str) -> Transform:
-    if len(shape) == 3:
-        return Pixels()
-    if vector_transform == "standardize":
-        return Standardize(context, shape)
-    return Symlog() if vector_transform == "symlog" else Transform()
 
 
 def _select(shapes: Shapes, config: Config, part: str) -> tuple[Shapes, Shapes]:

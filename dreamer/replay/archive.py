@@ -9,7 +9,7 @@ import numpy as np
 
 from dreamer.envs.spaces import Row
 from dreamer.files import DAMAGED, atomic_write, read_arrays
-from dreamer.replay.store import Piece, Store
+from dreamer.replay.store import Piece, Store, to_records
 
 MAX_FILE_ROWS, MAX_FILE_BYTES = 4096, 64e6
 
@@ -27,10 +27,20 @@ class EpisodeFile(NamedTuple):
         return f"{self.total:012d}-{self.stream}-{self.start:010d}-{self.rows}-{self.steps}.npz"
 
 
+def parse_name(name: str) -> EpisodeFile | None:
+    match = re.fullmatch(r"(\d{12})-(\w+)-(\d{10})-(\d+)-(\d+)\.npz", name)
+    return EpisodeFile(int(match[1]), match[2], *map(int, match.groups()[2:])) if match else None
+
+
 def list_files(folder: Path) -> list[EpisodeFile]:
     """Oldest first."""
-    matches = [re.fullmatch(r"(\d{12})-(\w+)-(\d{10})-(\d+)-(\d+)\.npz", path.name) for path in folder.glob("*.npz")]
-    return sorted(EpisodeFile(int(m[1]), m[2], int(m[3]), int(m[4]), int(m[5])) for m in matches if m)
+    return sorted(filter(None, (parse_name(path.name) for path in folder.glob("*.npz"))))
+
+
+def write_rows(path: Path, rows: np.ndarray) -> None:
+    arrays = {key: np.ascontiguousarray(rows[key]) for key in rows.dtype.names or ()}
+    with atomic_write(path) as output:
+        np.savez_compressed(output, allow_pickle=False, **arrays)
 
 
 class Archive:
@@ -41,13 +51,12 @@ class Archive:
         self._files = list_files(folder)
         self.total = self._files[-1].total if self._files else 0  # The run's agent steps so far.
         self._file_rows = min(MAX_FILE_ROWS, MAX_FILE_BYTES / store.row_type.itemsize)
-        self._keys = store.row_type.names or ()
         self._unwritten: dict[str, list[Piece]] = {}
         self._written: dict[str, int] = {}
         self._added: dict[str, int] = {}
 
     def add(self, stream: str, row: Row) -> None:
-        self.extend(stream, np.array([tuple(row[key] for key in self._keys)], self.store.row_type))
+        self.extend(stream, to_records([row], self.store.row_type))
 
     def extend(self, stream: str, rows: np.ndarray, start: int | None = None) -> int:
         """Add records, and return the new steps among them. With their `start`, rows sent twice are kept once."""
@@ -91,7 +100,7 @@ class Archive:
 
     def _read(self, file: EpisodeFile) -> np.ndarray:
         arrays, rows = read_arrays(self._folder / file.name()), np.empty(file.rows, self.store.row_type)
-        for key in self._keys:
+        for key in rows.dtype.names or ():
             if arrays[key].shape != rows[key].shape:
                 raise ValueError(f"{key} has shape {arrays[key].shape}, not {rows[key].shape}")
             rows[key] = arrays[key]
@@ -102,10 +111,7 @@ class Archive:
             rows = np.concatenate([piece.rows() for piece in pieces])
             start = self._written.get(stream, 0)
             file = EpisodeFile(self.total, stream, start, len(rows), int(np.count_nonzero(~rows["is_first"])))
-            with atomic_write(self._folder / file.name()) as output:
-                np.savez_compressed(
-                    output, allow_pickle=False, **{k: np.ascontiguousarray(rows[k]) for k in self._keys}
-                )
+            write_rows(self._folder / file.name(), rows)
             self._written[stream] = start + len(rows)
             self._files.append(file)
         del self._unwritten[stream]

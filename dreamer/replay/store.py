@@ -8,12 +8,19 @@ so that neither very short nor endless episodes need special care.
 import bisect
 import warnings
 from collections import deque
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import zstandard
 
 CHUNK_ROWS = 64
+
+
+def to_records(rows: Sequence[Mapping[str, Any]], row_type: np.dtype) -> np.ndarray:
+    """What a row lacks is 0: first rows and random actions come without the policy's extras."""
+    keys = row_type.names or ()
+    return np.array([tuple(row.get(key, 0) for key in keys) for row in rows], row_type)
 
 
 class Chunk:

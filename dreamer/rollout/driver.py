@@ -49,11 +49,11 @@ class Driver:
             worker.send(step_and_reset, action)
 
     def finish(self) -> list[tuple[int, Row]]:
-        """The new rows, each with its environment's index. A row's `extras` came with its action."""
+        """The new rows, each with its environment's index. A row's `extras/NAME` came with its action."""
         found, self._unreported = self._unreported, []
         for index, worker in enumerate(self.workers):
             rows = worker.receive()
-            rows[0]["extras"] = {key: value[index] for key, value in self._extras.items()}
+            rows[0].update((f"extras/{key}", value[index]) for key, value in self._extras.items())
             found += [(index, row) for row in rows]
             self._current[index] = rows[-1]
         return found

@@ -58,8 +58,9 @@ def play(
     episodes: int,
     recorder: Recorder | None = None,
     stop: Callable[[], bool] = lambda: False,
+    keep: Callable[[list[Row]], None] | None = None,
 ) -> list[Episode] | None:
-    """Play `episodes` episodes, or return None if `stop` interrupts.
+    """Play `episodes` episodes, or return None if `stop` interrupts. `keep` is given the rows of each.
 
     Each environment plays a fixed share. Taking the first to finish would favour short episodes.
     """
@@ -67,6 +68,7 @@ def play(
     remaining = [len(range(index, episodes, count)) for index in range(count)]
     stats = [EpisodeStats(config, "eval") for _ in range(count)]
     steps: list[list[tuple[float, float]]] = [[] for _ in range(count)]
+    kept: list[list[Row]] = [[] for _ in range(count)]
     played = []
     driver.reset()
     while any(remaining):
@@ -78,14 +80,18 @@ def play(
                 continue
             if recorder and index == 0:
                 recorder.add(row, driver.workers[0])
+            if keep:
+                kept[index].append(row)
             if not row["is_first"]:
-                steps[index].append((row["reward"], row["extras"]["value"]))
+                steps[index].append((row["reward"], row["extras/value"]))
             if figures := stats[index].add(row):
                 if not config.time_limit and len(steps[index]) == config.eval_time_limit:
                     warnings.warn("An evaluation episode was cut at eval_time_limit.", stacklevel=2)
                 rewards, values = np.array(steps[index]).T
                 played.append(Episode(figures, rewards, values, row["is_terminal"]))
-                steps[index], remaining[index] = [], remaining[index] - 1
+                if keep:
+                    keep(kept[index])
+                steps[index], kept[index], remaining[index] = [], [], remaining[index] - 1
     return played
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -13,17 +14,26 @@ from dreamer.envs.suites import EnvFactory, make_env
 from dreamer.errors import UserError, suggest
 from dreamer.plugins import import_module
 from dreamer.rollout.driver import Driver
+from dreamer.rollout.ray_cluster import connected
 from dreamer.rollout.workers import InlineWorker, ProcessWorker, Worker
 from dreamer.run.device import select_device
 
 if TYPE_CHECKING:
-    from dreamer.agents.model_based import Dreamer
+    from dreamer.agents.base import Agent
+    from dreamer.behaviors import Behavior
+    from dreamer.rollout.ray_workers import Job, RayWorkers
 
 # Named by path, so that a mistyped name is refused before TensorFlow is imported.
 BEHAVIORS = {
     "actor_critic": "dreamer.behaviors.actor_critic:ActorCritic",
     "mpo": "dreamer.behaviors.mpo:Mpo",
     "qrdqn": "dreamer.behaviors.qrdqn:QrDqn",
+    "apex": "dreamer.behaviors.apex:ApeX",
+    "ddpg": "dreamer.behaviors.ddpg:Ddpg",
+    "qtopt": "dreamer.behaviors.qtopt:QtOpt",
+    "a2c": "dreamer.behaviors.a2c:A2c",
+    "ppo": "dreamer.behaviors.ppo:Ppo",
+    "trpo": "dreamer.behaviors.trpo:Trpo",
 }
 WORLD_MODELS = {"rssm": "dreamer.world_model:WorldModel"}
 
@@ -42,13 +52,13 @@ def check_names(config: Config) -> None:
 
 
 def build_driver(
-    config: Config, mode: str, count: int, launch: int, factory: EnvFactory | None, stack: contextlib.ExitStack
+    config: Config, mode: str, envs: range, launch: int, factory: EnvFactory | None, stack: contextlib.ExitStack
 ) -> Driver:
-    """`count` environments, which `stack` closes."""
+    """The environments with the indices `envs`, which `stack` closes."""
     workers: list[Worker] = []
     if mode != "train":
         config = config.replace({"time_limit": config.time_limit or config.eval_time_limit})
-    for index in range(count):
+    for index in envs:
         make = functools.partial(make_env, config, derive_seed(config, mode, launch, index), factory)
         workers.append(
             ProcessWorker(make, config.worker_timeout) if config.workers == "process" else InlineWorker(make)
@@ -57,26 +67,61 @@ def build_driver(
     return Driver(workers)
 
 
-def build_agent(config: Config, spaces: Spaces) -> "Dreamer":
+def build_ray_workers(
+    config: Config, launch: int, factory: EnvFactory | None, stack: contextlib.ExitStack
+) -> "RayWorkers":
+    actors = math.ceil(config.envs / config.ray.envs_per_worker)
+    stack.enter_context(connected(config.ray.address, math.ceil(actors * config.ray.cpus)))
+    from dreamer.rollout.ray_workers import Parts, RayWorkers
+
+    def own(job: "Job") -> Config:
+        seed = derive_seed(config, "worker", job.launch, job.envs[0], job.restart)
+        return config.replace({"seed": seed, "precision": "float32", "xla": "false"})
+
+    parts = Parts(
+        driver=lambda job, stack: build_driver(own(job), "train", job.envs, job.launch, factory, stack),
+        policy=lambda job, spaces: build_agent(own(job), spaces, job.envs),
+        seed=lambda job: derive_seed(own(job), "prefill"),
+    )
+    return stack.enter_context(contextlib.closing(RayWorkers(config, launch, parts)))
+
+
+def build_agent(config: Config, spaces: Spaces, envs: range | None = None) -> "Agent":
+    """An agent that collects in all of the run's environments, or in those with the indices `envs`."""
     device = select_device(config)
     from dreamer.agents.model_based import Dreamer
-    from dreamer.behaviors import Behavior
+    from dreamer.agents.model_free import ModelFree
     from dreamer.nets import Context
     from dreamer.world_model import WorldModel
 
-    names = {"task": config.behavior}
+    behaviors = {"task": _fitting_behavior(config.behavior, config, spaces)}
     if config.explore != "none":
-        names["explorer"] = config.explore_behavior or config.behavior
-    behaviors = {role: _find(name, BEHAVIORS, Behavior) for role, name in names.items()}
+        behaviors["explorer"] = _fitting_behavior(config.explore_behavior or config.behavior, config, spaces)
+    context, envs = Context(derive_seed(config, "agent"), device.precision), envs or range(config.envs)
+    if config.agent == "model_free":
+        return ModelFree(context, config, spaces, device.xla, behaviors["task"], envs)
+    world_model = _find(config.world_model, WORLD_MODELS, WorldModel)
+    return Dreamer(context, config, spaces, device.xla, world_model, behaviors, envs)
+
+
+def _fitting_behavior(name: str, config: Config, spaces: Spaces) -> "type[Behavior]":
+    """The class of that name, unless it needs something that this run cannot give it."""
+    from dreamer.behaviors import Behavior
+
+    behavior, real = _find(name, BEHAVIORS, Behavior), config.agent == "model_free"
     kind = "discrete" if spaces.action.discrete else "continuous"
-    for role, behavior in behaviors.items():
-        if kind not in behavior.action_kinds:
-            fitting = [name for name in BEHAVIORS if kind in _find(name, BEHAVIORS, Behavior).action_kinds]
-            raise UserError(
-                f"{names[role]} cannot learn the {kind} actions of {config.task}. These can: {', '.join(fitting)}."
-            )
-    context = Context(derive_seed(config, "agent"), device.precision)
-    return Dreamer(context, config, spaces, device.xla, _find(config.world_model, WORLD_MODELS, WorldModel), behaviors)
+    if kind not in behavior.action_kinds:
+        known = {other: _find(other, BEHAVIORS, Behavior) for other in BEHAVIORS}
+        fitting = [key for key, cls in known.items() if kind in cls.action_kinds and not (real and cls.needs_model)]
+        names = ", ".join(f"real_{key}" if real else key for key in fitting)
+        raise UserError(f"{name} cannot learn the {kind} actions of {config.task}. These can: {names}.")
+    if real and behavior.needs_model:
+        raise UserError(f"{name} needs a world model. For a model-free run, use a preset such as real_ppo or real_mpo.")
+    if real and behavior.needs_fresh_data and config.replay.pick != "queue":
+        raise UserError(f"{name} learns from its current policy alone. Use --replay.pick queue, or its real_ preset.")
+    if config.imitation != "none" and not behavior.needs_fresh_data:
+        raise UserError(f"{config.imitation} cannot teach {name}. Use real_ppo, real_trpo or real_a2c.")
+    return behavior
 
 
 def _find(name: str, table: Mapping[str, str], base: type) -> Any:

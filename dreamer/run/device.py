@@ -22,11 +22,13 @@ class Device(NamedTuple):
 
 
 def usable_cores() -> int:
-    """The cores that this process may use: its affinity, within a container's quota."""
+    """The cores that this process may use: its affinity, within a container's quota and OMP_NUM_THREADS."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with contextlib.suppress(OSError, ValueError):  # No cgroup file, or a quota of "max".
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         cores = min(cores, -(-quota // period))
+    with contextlib.suppress(ValueError):  # How Ray and schedulers share out a machine.
+        cores = min(cores, max(1, int(os.environ.get("OMP_NUM_THREADS", ""))))
     return cores
 
 

@@ -1,6 +1,7 @@
 """One launch of a run: check everything, wire the parts together, resume, and run the loop."""
 
 import contextlib
+import dataclasses
 import errno
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,10 +13,10 @@ from dreamer.errors import Interrupted, UserError
 from dreamer.replay.archive import Archive
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
-from dreamer.rollout.collector import Collector
+from dreamer.rollout.collector import Collector, DriverCollector, Offline, stream_names
 from dreamer.rollout.driver import Driver
-from dreamer.run import checkpoints, transfer
-from dreamer.run.build import build_agent, build_driver, check_names, derive_seed
+from dreamer.run import checkpoints, data, transfer
+from dreamer.run.build import build_agent, build_driver, build_ray_workers, check_names, derive_seed
 from dreamer.run.counters import Counters
 from dreamer.run.device import select_device
 from dreamer.run.folder import begin_launch, check_resumable, locked, read_launches
@@ -24,25 +25,42 @@ from dreamer.run.progress import Progress, summary
 from dreamer.run.signals import StopRequest
 
 if TYPE_CHECKING:
-    from dreamer.agents.model_based import Dreamer
+    from dreamer.agents.base import Agent
+    from dreamer.rollout.ray_workers import RayWorkers
     from dreamer.run.loop import Loop
 
 
-def launch_run(config: Config, factory: EnvFactory | None = None) -> "Dreamer":
+@dataclasses.dataclass
+class Launch:
+    """What is ready before anything is written."""
+
+    number: int
+    factory: EnvFactory | None
+    envs: "Driver | RayWorkers"
+    agent: "Agent"
+    saved: dict  # The `meta` of the checkpoint that it resumes, if any.
+    store: Store
+    demos: Sampler | None
+
+
+def launch_run(config: Config, factory: EnvFactory | None = None) -> "Agent":
     """Start or resume the run in `config.logdir`. Nothing is written until the agent is known to work."""
     folder = Path(config.logdir)
     check_names(config)
+    data.check_sources(config)
     check_resumable(folder, config)
     with contextlib.ExitStack() as stack:
         if existed := folder.exists():
             stack.enter_context(locked(folder))
-        launch = len(read_launches(folder))
-        driver = build_driver(config, "train", config.envs, launch, factory, stack)
-        agent, saved = _prepare_agent(config, driver.spaces, folder)
+        number = len(read_launches(folder))
+        envs = _build_envs(config, number, factory, stack)
+        agent, saved = _prepare_agent(config, envs.spaces, folder)
         print(summary(agent, select_device(config), folder), flush=True)
         if saved and Counters(config, saved, saved["agent_steps"], saved["seconds"]).finished():
             print("This run has spent its budget. Raise --steps or --max_minutes to go on.")
             return agent
+        demos = data.build_demos(agent, derive_seed(config, "demos", number))
+        launch = Launch(number, factory, envs, agent, saved, data.build_store(agent), demos)
         agent.trace()
         if not existed:
             stack.enter_context(locked(folder))
@@ -51,8 +69,8 @@ def launch_run(config: Config, factory: EnvFactory | None = None) -> "Dreamer":
 
         stop = stack.enter_context(StopRequest())
         try:
-            begin_launch(folder, config, launch)
-            loop = _wire(config, agent, saved, driver, launch, factory, stop, stack)
+            begin_launch(folder, config, number)
+            loop = _wire(config, launch, stop, stack)
             budget = _run(loop)
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -68,7 +86,16 @@ def launch_run(config: Config, factory: EnvFactory | None = None) -> "Dreamer":
     return agent
 
 
-def _prepare_agent(config: Config, spaces: Spaces, folder: Path) -> tuple["Dreamer", dict]:
+def _build_envs(
+    config: Config, launch: int, factory: EnvFactory | None, stack: contextlib.ExitStack
+) -> "Driver | RayWorkers":
+    if config.workers == "ray":
+        return build_ray_workers(config, launch, factory, stack)
+    count = 1 if config.offline else config.envs  # Offline, the one is only asked for its spaces.
+    return build_driver(config, "train", range(count), launch, factory, stack)
+
+
+def _prepare_agent(config: Config, spaces: Spaces, folder: Path) -> tuple["Agent", dict]:
     """The agent with the right weights, and the `meta` of the checkpoint that it resumes, if any."""
     agent = build_agent(config, spaces)
     if checkpoint := checkpoints.newest(folder):
@@ -81,44 +108,44 @@ def _prepare_agent(config: Config, spaces: Spaces, folder: Path) -> tuple["Dream
     return agent, checkpoint.meta if checkpoint else {}
 
 
-def _wire(
-    config: Config,
-    agent: "Dreamer",
-    saved: dict,
-    driver: Driver,
-    launch: int,
-    factory: EnvFactory | None,
-    stop: StopRequest,
-    stack: contextlib.ExitStack,
-) -> "Loop":
+def _wire(config: Config, launch: Launch, stop: StopRequest, stack: contextlib.ExitStack) -> "Loop":
     from dreamer.run.loop import Loop
     from dreamer.run.pipeline import Batches
     from dreamer.run.reporter import Reporter
 
-    folder, replay = Path(config.logdir), config.replay
-    store = Store(agent.spaces.row_type(), replay.capacity, replay.max_gb * 1e9)
-    archive = Archive(store, folder / "episodes", replay.keep_files)
+    folder, agent, store, number = Path(config.logdir), launch.agent, launch.store, launch.number
+    imported = store.steps
+    archive = Archive(store, folder / "episodes", config.replay.keep_files)
     archive.load()
     # Go on from the furthest point that any file shows, so that no curve ever runs backwards.
-    records = (saved, last_line(folder))
+    records = (launch.saved, last_line(folder))
     archive.total = max(archive.total, *(record.get("agent_steps", 0) for record in records))
-    counters = Counters(config, saved, archive.total, max(record.get("seconds", 0.0) for record in records))
-    if launch:
+    counters = Counters(config, launch.saved, archive.total, max(record.get("seconds", 0.0) for record in records))
+    if number:
         print(f"Resuming at {counters.agent_steps:,} agent steps and {counters.updates:,} updates.", flush=True)
 
-    def sampler(purpose: str) -> Sampler:
-        shape, seed = config.dataset, derive_seed(config, purpose, launch)
-        return Sampler(store, shape.batch, shape.length, replay.pick, replay.prioritize_ends, seed)
-
     def eval_driver() -> Driver:
-        return build_driver(config, "eval", min(config.envs, config.eval_eps), launch, factory, stack)
+        return build_driver(config, "eval", range(min(config.envs, config.eval_eps)), number, launch.factory, stack)
 
-    collector = Collector(config, driver, agent.policy, archive, launch, derive_seed(config, "prefill", launch))
-    batches = stack.enter_context(contextlib.closing(Batches(sampler("batches"), agent.batch_signature())))
-    logger = stack.enter_context(contextlib.closing(Logger(folder, launch)))
+    collector = _collector(config, launch, archive, counters)
+    sampler = data.training_sampler(agent, store, derive_seed(config, "batches", number))
+    batches = stack.enter_context(contextlib.closing(Batches(sampler, agent.batch_signature(), launch.demos)))
+    logger = stack.enter_context(contextlib.closing(Logger(folder, number)))
     progress = stack.enter_context(contextlib.closing(Progress(config, select_device(config).gpu)))
-    reporter = Reporter(agent, counters, logger, progress, sampler("videos"), eval_driver)
-    return Loop(config, folder, agent, collector, archive, batches, counters, reporter, progress, stop)
+    videos = data.uniform_sampler(agent, store, derive_seed(config, "videos", number))
+    reporter = Reporter(agent, counters, logger, progress, videos, eval_driver)
+    return Loop(config, folder, agent, collector, archive, batches, counters, reporter, progress, stop, imported)
+
+
+def _collector(config: Config, launch: Launch, archive: Archive, counters: Counters) -> Collector:
+    if config.offline:
+        return Offline(archive, config.train_every)
+    if isinstance(launch.envs, Driver):
+        streams, seed = stream_names(launch.number, range(config.envs)), derive_seed(config, "prefill", launch.number)
+        return DriverCollector(config, launch.envs, launch.agent.policy, archive.add, streams, seed)
+    from dreamer.rollout.ray_workers import RayCollector
+
+    return RayCollector(config, launch.envs, archive, launch.agent.policy_weights, lambda: counters.updates)
 
 
 def _run(loop: "Loop") -> str | None:

@@ -30,6 +30,7 @@ class Loop:
     reporter: Reporter
     progress: Progress
     stop: Callable[[], bool]
+    imported: int  # Steps from `episodes_from`. They count towards the prefill, and towards nothing else.
 
     def run(self) -> str | None:
         """Train until a budget is spent, and return which. A stop request returns None."""
@@ -47,6 +48,8 @@ class Loop:
             counters.agent_steps = self.archive.total
             for figures in episodes:
                 self.reporter.episode(figures)
+            if not self.batches.sampler.ahead:  # Fresh data: the next step must come from the new weights.
+                self.train()
             if eval_due(counters.agent_steps) and self._trained() and not counters.spent_budget():
                 self.evaluate(config.eval_eps)
             elif counters.updates and not looked:  # A first look, so that the user need not wait for videos.
@@ -55,7 +58,7 @@ class Loop:
             self.keep_records()
 
         self.train()
-        self.reporter.scalars(self.archive.store)
+        self.reporter.scalars(self.archive.store, self.collector)
         if not self.stop():
             self.save()  # Before an evaluation that may be long.
             self.evaluate(config.eval_eps)
@@ -66,13 +69,15 @@ class Loop:
         """Make the updates that are due."""
         counters, store = self.counters, self.archive.store
         # After a crash the store can hold fewer steps than were taken, and a small one never holds them all.
-        if (counters.agent_steps if store.full else store.steps) < max(self.config.prefill, 1):
+        if (counters.agent_steps + self.imported if store.full else store.steps) < max(self.config.prefill, 1):
             return
-        for _ in range(counters.updates_due()):
+        for _ in range(self.batches.sampler.due(counters.updates_due())):
             if self.stop() or counters.out_of_time():
                 return
             self.agent.set_step(counters.agent_steps)
-            self.reporter.update(self.agent.update(self.batches.next()))
+            metrics, errors = self.agent.update(self.batches.next())
+            self.reporter.update(metrics)
+            self.batches.feedback(errors)
             counters.updates += 1
             if counters.updates % CHECK_UPDATES == 0:
                 self.agent.check_gradients()
@@ -94,7 +99,7 @@ class Loop:
         counters = self.counters
         seconds = counters.seconds
         if self._log_by_steps(counters.agent_steps) | self._log_by_time(seconds):
-            self.reporter.scalars(self.archive.store)
+            self.reporter.scalars(self.archive.store, self.collector)
         if self._save_due(seconds):
             self.save()
             if counters.updates:  # Evaluations can be days apart.
@@ -109,7 +114,7 @@ class Loop:
     def _trained(self) -> bool:
         """Whether the agent acts. Until then actions are random."""
         config, counters = self.config, self.counters
-        return counters.agent_steps >= config.prefill and counters.updates >= config.pretrain
+        return counters.agent_steps + self.imported >= config.prefill and counters.updates >= config.pretrain
 
     def _meta(self) -> dict:
         return {**self.counters.to_json(), "spaces": self.agent.spaces.to_json()}

@@ -27,7 +27,9 @@ def summary(agent: "Agent", device: Device, folder: Path) -> str:
         "Task": f"{config.task} ({config.suite}), {config.envs} env{'s' * (config.envs > 1)}, seed {config.seed}",
         "Observes": observations,
         "Actions": f"{spaces.action.size} {'discrete' if spaces.action.discrete else 'continuous'}",
-        "Learner": config.behavior,
+        "Learner": f"{config.behavior}, {'in imagination' if config.agent == 'dreamer' else 'model-free'}"
+        + f", rewarded by {config.imitation}" * (config.imitation != "none")
+        + ", offline" * config.offline,
         "Device": f"{device.name}, {device.precision}{', XLA' * device.xla}",
         "Parameters": ", ".join(f"{name} {count:,}" for name, count in agent.parameter_counts().items()),
         "Budget": f"{config.steps:,} agent steps ({config.steps * config.action_repeat:,} frames)"

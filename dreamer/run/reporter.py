@@ -12,6 +12,7 @@ import psutil
 from dreamer.agents.base import Agent
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
+from dreamer.rollout.collector import Collector
 from dreamer.rollout.driver import Driver
 from dreamer.rollout.evaluation import Recorder, play, value_check
 from dreamer.run import media
@@ -46,12 +47,12 @@ class Reporter:
     def update(self, metrics: Any) -> None:
         self._total += metrics
 
-    def scalars(self, store: Store) -> None:
+    def scalars(self, store: Store, collector: Collector) -> None:
         """Log the mean of each metric since the last call."""
         before, now = self._mark, self._counters.line()
         if now["step"] == before["step"] and now["updates"] == before["updates"]:
             return
-        values = {"replay_steps": store.steps, "replay_gb": store.bytes / 1e9}
+        values = {"replay_steps": store.steps, "replay_gb": store.bytes / 1e9, **collector.metrics()}
         values["memory_gb"] = psutil.Process().memory_info().rss / 1e9
         values["fps"] = (now["step"] - before["step"]) / max(now["seconds"] - before["seconds"], 0.01)
         if updates := now["updates"] - before["updates"]:
@@ -77,7 +78,8 @@ class Reporter:
         for episode in played:
             scaled = episode._replace(rewards=agent.scale_reward(episode.rewards))
             check = value_check(scaled, config.discount, agent.behaviors["task"].counts_arrival_reward)
-            self._logger.scalars(counters.line(), episode.figures | check)
+            predicts_reward = config.imitation == "none"
+            self._logger.scalars(counters.line(), episode.figures | check if predicts_reward else episode.figures)
         for key, frames in recorder.videos.items() if recorder else ():
             self._image(f"eval_policy_{key}", media.encode_gif, frames)
         mean = float(np.mean([episode.figures["eval_return"] for episode in played]))

@@ -25,6 +25,8 @@ def _transferred(agent: "Agent") -> dict:
 def initialise(agent: "Agent") -> None:
     source = Path(agent.config.init_from).expanduser()
     theirs = read_config(source)
+    if not _transferred(agent):
+        raise UserError("A model-free agent has no world model to start from. Use --init_parts agent.")
     checkpoints.restore(_transferred(agent), checkpoints.required(source).arrays, source)
     for key in SAME_MEANING:
         if theirs[key] != agent.config[key]:

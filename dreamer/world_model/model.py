@@ -1,23 +1,21 @@
 """The world model: its parts, its losses and imagination."""
 
 import math
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import tensorflow as tf
 
 from dreamer.config import Config
 from dreamer.errors import UserError
-from dreamer.nets import BinaryHead, Context, Module
+from dreamer.nets import BinaryHead, Context
 from dreamer.nets.distributions import tfd
 from dreamer.nets.heads import scalar_head
-from dreamer.nets.observations import Decoder, Encoder, Shapes, input_transform
-from dreamer.nets.transforms import Standardize, Transform
+from dreamer.nets.observations import Decoder, Encoder, Shapes
+from dreamer.nets.scaling import Scaling
 from dreamer.trajectory import Policy, Tensors, Trajectory
 from dreamer.world_model.latents import kl_loss
 from dreamer.world_model.rssm import Rssm
 
-CLIPS = {"identity": tf.identity, "tanh": tf.tanh, "sign": tf.sign}
 GAUSSIAN_CONSTANT = 0.5 * math.log(2 * math.pi)
 
 
@@ -30,32 +28,18 @@ class Observed(NamedTuple):
     prior: tf.Tensor
 
 
-class WorldModel(Module):
+class WorldModel(Scaling):
     """To add a head, subclass this: make the head in `__init__` and add its loss in `losses`."""
 
     def __init__(self, context: Context, config: Config, shapes: Shapes, actions: int) -> None:
+        super().__init__(context, config, shapes)
         self.context, self.config = context, config
-        self.scaling = {key: input_transform(context, shape, config.vector_transform) for key, shape in shapes.items()}
-        self.reward_scaling = Standardize(context, center=False) if config.normalize_rewards else Transform()
         self.encoder = Encoder(context, shapes, config.encoder)
         self.rssm = Rssm(context, config.rssm, actions, self.encoder.size)
         self.size = self.rssm.size
         self.decoder = Decoder(context, self.size, shapes, config.decoder)
         self.reward = scalar_head(context, self.size, config.reward_head)
         self.discount = BinaryHead(context, self.size, **config.discount_head) if config.pred_discount else None
-
-    def scale(self, observation: Mapping[str, tf.Tensor]) -> Tensors:
-        """The inputs of the encoder and the targets of the decoder, when acting and training alike."""
-        return {key: transform(observation[key]) for key, transform in self.scaling.items()}
-
-    def scale_reward(self, reward: tf.Tensor) -> tf.Tensor:
-        """The reward as the model and the behaviours see it."""
-        return self.reward_scaling(CLIPS[self.config.clip_rewards](reward))
-
-    def update_scaling(self, batch: Tensors) -> None:
-        for key, transform in self.scaling.items():
-            transform.update(batch[key])
-        self.reward_scaling.update(CLIPS[self.config.clip_rewards](batch["reward"]))
 
     def observe(self, batch: Tensors, noise: tf.random.Generator) -> Observed:
         embed = self.encoder(self.scale(batch))

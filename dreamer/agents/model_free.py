@@ -1,0 +1,124 @@
+"""A behaviour learns from real windows. It sees a stack of the latest observations, and has no other memory."""
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dreamer.agents.base import Agent
+from dreamer.behaviors.base import Behavior, Setup
+from dreamer.config import Config
+from dreamer.envs.spaces import Spaces
+from dreamer.nets import Context
+from dreamer.nets.observations import Encoder
+from dreamer.nets.scaling import Scaling
+from dreamer.rewards.imitation import Airl, Gail
+from dreamer.trajectory import Experience, Tensors, Trajectory
+
+IMITATION = {"gail": Gail, "airl": Airl}
+
+
+def stack_frames(frames: tf.Tensor, is_first: tf.Tensor, size: int) -> tf.Tensor:
+    """[R, N, ..., C] -> [R - size + 1, N, ..., size * C], oldest first. Frames of earlier episodes become 0.
+
+    frames   a2   b0   b1   b2
+    stacks             0b0b1  b0b1b2
+    """
+    rows, parts, ended = frames.shape[0] - size + 1, [], tf.constant(False)
+    is_first = is_first[(..., *[None] * (frames.shape.rank - 2))]
+    for start in reversed(range(size)):
+        parts.insert(0, frames[start : start + rows] * tf.cast(~ended, frames.dtype))
+        ended |= is_first[start : start + rows]
+    return tf.concat(parts, -1)
+
+
+class ModelFree(Agent):
+    def __init__(
+        self, context: Context, config: Config, spaces: Spaces, xla: bool, behavior: type[Behavior], envs: range
+    ) -> None:
+        super().__init__(context, config, spaces, xla)
+        self._shapes = {key: (*shape[:-1], config.frame_stack * shape[-1]) for key, shape in spaces.shapes.items()}
+        self.inputs = Scaling(context, config, self._shapes)
+        encoder, actions = functools.partial(Encoder, context, self._shapes, config.encoder), spaces.action.size
+        task = behavior(Setup(context, config, encoder, actions, spaces.action.discrete, envs=envs))
+        self.behaviors = {"task": task}
+        kind = IMITATION.get(config.imitation)
+        self.imitation = kind(context, config.discriminator, encoder, actions, task.log_prob) if kind else None
+
+        blank = {key: tf.zeros((1, *shape)) for key, shape in self._shapes.items()}
+        extras = task.act(blank, "train", context.generator())[1]
+        stored = [(f"extras/{name}", np.float32, tuple(value.shape[1:])) for name, value in extras.items()]
+        self.row_type = np.dtype([*self.row_type.descr, *stored])
+
+    def initial_state(self, batch: int) -> tuple[tf.Tensor, tf.Tensor]:
+        """The latest stacks, flattened, and the previous action."""
+        return tf.zeros((batch, sum(map(math.prod, self._shapes.values())))), tf.zeros((batch, self.spaces.action.size))
+
+    def act(self, behavior: str, mode: Any, observation: Tensors, state: Any) -> tuple[tf.Tensor, Any, Tensors]:
+        carried = state[0] * tf.cast(~observation["is_first"], tf.float32)[:, None]
+        carried, stacks = tf.split(carried, [math.prod(shape) for shape in self._shapes.values()], -1), {}
+        for (key, shape), old in zip(self._shapes.items(), carried, strict=True):
+            frame = tf.cast(observation[key], tf.float32)
+            stacks[key] = tf.concat([tf.reshape(old, (-1, *shape))[..., frame.shape[-1] :], frame], -1)
+        action, extras = self._act(behavior, mode, self.inputs.scale(stacks))
+        flat = [tf.reshape(stacks[key], (-1, math.prod(shape))) for key, shape in self._shapes.items()]
+        return action, (tf.concat(flat, -1), action), extras
+
+    def learn(self, batch: Tensors) -> tuple[Tensors, tf.Tensor]:
+        rows = self.stacked(batch)
+        self.inputs.update_scaling(rows)
+        trajectory, metrics = self.trajectory(rows), {}
+        if "replay/weight" in batch:  # A priority belongs to a window's first transition alone.
+            first = tf.one_hot(1, trajectory.weight.shape[0])[:, None]
+            trajectory = trajectory._replace(weight=trajectory.weight * first * batch["replay/weight"])
+
+        experience: Experience = lambda policy: trajectory  # noqa: E731
+        if self.imitation:
+            demos = self.stacked({key: batch[f"demos/{key}"] for key in self.spaces.row_type().names or ()})
+            metrics = self.imitation.update(trajectory, self.trajectory(demos))
+            experience = self.imitation.wrap(experience)
+        learned, errors = self.behaviors["task"].update(experience)
+        return metrics | learned, errors
+
+    def stacked(self, batch: Mapping[str, tf.Tensor]) -> Tensors:
+        """Windows [B, history + T, ...] -> rows [T, B, ...], with stacks for observations."""
+        size, keys = self.config.frame_stack, [key for key in self.row_type.names or () if key in batch]
+        rows = {key: tf.experimental.numpy.swapaxes(batch[key], 0, 1) for key in keys}
+        stacks = {key: stack_frames(rows[key], rows["is_first"], size) for key in self._shapes}
+        return {key: value[size - 1 :] for key, value in rows.items()} | stacks
+
+    def trajectory(self, rows: Tensors) -> Trajectory:
+        return Trajectory(
+            observation=self.inputs.scale(rows),
+            action=rows["action"],
+            extras={key.removeprefix("extras/"): value for key, value in rows.items() if key.startswith("extras/")},
+            reward=self.inputs.scale_reward(rows["reward"]),
+            discount=self.config.discount * tf.cast(~rows["is_terminal"], tf.float32),
+            last=rows["is_last"],
+            weight=tf.cast(~rows["is_first"], tf.float32),
+        )
+
+    def report(self, batch: Tensors) -> tuple[Tensors, tf.Tensor | None]:
+        rows = self.stacked({key: tf.constant(value[:1]) for key, value in batch.items()})
+        quantiles = self.behaviors["task"].return_quantiles(self.inputs.scale({k: v[0] for k, v in rows.items()}))
+        return {}, None if quantiles is None else quantiles[0]
+
+    def scale_reward(self, reward: np.ndarray) -> np.ndarray:
+        return self.inputs.scale_reward(tf.constant(reward, tf.float32)).numpy()
+
+    def parameter_counts(self) -> dict[str, int]:
+        counts = {"learner, with any target networks,": self.behaviors["task"].count()}
+        return counts | {"discriminator": self.imitation.count()} if self.imitation else counts
+
+    def batch_signature(self) -> dict[str, tf.TensorSpec]:
+        config = self.config
+        windows = (config.dataset.batch, config.frame_stack - 1 + config.dataset.length)
+        signature = self._signature(windows, self.row_type.names or ())
+        if self.imitation:
+            signature |= {f"demos/{key}": signature[key] for key in self.spaces.row_type().names or ()}
+        if config.replay.pick == "priority":
+            signature["replay/weight"] = tf.TensorSpec(windows[:1], tf.float32)
+        return signature

@@ -1,0 +1,47 @@
+"""From stored observations and rewards to what networks see, when acting and training alike."""
+
+from collections.abc import Mapping
+
+import tensorflow as tf
+
+from dreamer.config import Config
+from dreamer.nets.module import Context, Module
+from dreamer.nets.observations import Shapes
+from dreamer.nets.transforms import Standardize, Symlog, Transform
+
+CLIPS = {"identity": tf.identity, "tanh": tf.tanh, "sign": tf.sign}
+
+
+class Pixels(Transform):
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.cast(x, tf.float32) / 255 - 0.5
+
+    def invert(self, y: tf.Tensor) -> tf.Tensor:
+        return tf.saturate_cast(tf.round((y + 0.5) * 255), tf.uint8)
+
+
+class Scaling(Module):
+    def __init__(self, context: Context, config: Config, shapes: Shapes) -> None:
+        self.scaling = {key: _transform(context, shape, config.vector_transform) for key, shape in shapes.items()}
+        self.reward_scaling = Standardize(context, center=False) if config.normalize_rewards else Transform()
+        self._clip = CLIPS[config.clip_rewards]
+
+    def scale(self, observation: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """The inputs of an encoder, and the targets of a decoder."""
+        return {key: transform(observation[key]) for key, transform in self.scaling.items()}
+
+    def scale_reward(self, reward: tf.Tensor) -> tf.Tensor:
+        return self.reward_scaling(self._clip(reward))
+
+    def update_scaling(self, batch: Mapping[str, tf.Tensor]) -> None:
+        for key, transform in self.scaling.items():
+            transform.update(batch[key])
+        self.reward_scaling.update(self._clip(batch["reward"]))
+
+
+def _transform(context: Context, shape: tuple[int, ...], vector_transform: str) -> Transform:
+    if len(shape) == 3:
+        return Pixels()
+    if vector_transform == "standardize":
+        return Standardize(context, shape)
+    return Symlog() if vector_transform == "symlog" else Transform()

@@ -1,0 +1,55 @@
+"""Windows for model-free learners: `history` rows for the frame stack, then `length` rows to learn from."""
+
+import itertools
+
+from dreamer.replay.sampler import Plan, Run, Sampler
+from dreamer.replay.store import Store, Stream
+
+
+class Transitions(Sampler):
+    """Draws the first row to learn from uniformly."""
+
+    def __init__(self, store: Store, batch: int, length: int, history: int, seed: int) -> None:
+        super().__init__(store, batch, history + length, "rows", False, seed)
+        self._history = history
+
+    def draw(self) -> Plan:
+        return Plan([self._window(stream, start) for stream, start in itertools.islice(self._starts(), self._batch)])
+
+    def _window(self, stream: Stream, start: int) -> list[Run]:
+        """Where the stream has no rows, pad with runs of one row: they hold no transition and join no stack."""
+        first = start - self._history
+        begin, stop = max(first, stream.start), min(first + self._length, stream.stop)
+        run = stream.pieces(begin, stop)
+        padding = [run[0]._replace(stop=run[0].start + 1)]
+        return [padding] * (begin - first) + [run] + [padding] * (first + self._length - stop)
+
+
+class Queue(Transitions):
+    """The on-policy buffer: one window per environment, with every new transition exactly once.
+
+    A reset adds a row that is not a step, so streams grow unevenly. A batch is due when the first
+    has filled its window. The others are padded, and nothing waits for a later policy.
+    """
+
+    ahead = 0
+
+    def __init__(self, store: Store, batch: int, length: int, history: int, seed: int) -> None:
+        super().__init__(store, batch, length, history, seed)
+        self._stale = set(store.streams)
+        self._next_row: dict[str, int] = {}
+
+    def due(self, scheduled: int) -> int:
+        rows = self._length - self._history
+        return any(stream.stop - self._next_row.get(stream.name, 0) >= rows for stream in self._fresh())
+
+    def draw(self) -> Plan:
+        windows = []
+        for stream in self._fresh():
+            start = self._next_row.get(stream.name, 0)
+            windows.append(self._window(stream, start))
+            self._next_row[stream.name] = min(start + self._length - self._history, stream.stop) - 1
+        return Plan(windows)
+
+    def _fresh(self) -> list[Stream]:
+        return [stream for name, stream in self._store.streams.items() if name not in self._stale]

@@ -1,0 +1,124 @@
+"""Rewards from a discriminator that tells demonstrations from the agent's own transitions."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from dreamer.config import Config
+from dreamer.nets import Context, Mlp, Module, Optimizer
+from dreamer.nets.minibatches import flatten_time, in_minibatches
+from dreamer.nets.transforms import Standardize
+from dreamer.trajectory import Experience, Policy, Tensors, Trajectory
+
+LogProb = Callable[[Any, tf.Tensor], tf.Tensor]  # observation, action -> log pi(action | observation)
+
+
+class Steps(NamedTuple):
+    """Transitions. They have no reward, so the task's cannot leak into what is learned."""
+
+    observation: Any
+    action: tf.Tensor
+    following: Any
+    discount: tf.Tensor
+    weight: tf.Tensor
+    log_prob: tf.Tensor  # Under the current policy, whoever acted.
+
+
+def discriminator_loss(expert: tf.Tensor, agent: tf.Tensor, expert_weight: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+    """The average of -log D on demonstrations and -log(1 - D) on the agent's steps, for logits of D."""
+    return 0.5 * (_mean(tf.nn.softplus(-expert), expert_weight) + _mean(tf.nn.softplus(agent), weight))
+
+
+class Scorer(Module):
+    """One number for an observation and, if `actions` is not 0, an action."""
+
+    def __init__(self, context: Context, config: Config, encoder: Any, actions: int = 0) -> None:
+        self.encoder = encoder
+        self.mlp = Mlp(context, encoder.size + actions, [config.units] * config.layers, 1)
+
+    def __call__(self, observation: Any, action: tf.Tensor | None = None) -> tf.Tensor:
+        x = self.encoder(observation)
+        return tf.squeeze(self.mlp(x if action is None else tf.concat([x, tf.cast(action, x.dtype)], -1)), -1)
+
+
+class Imitation(Module):
+    """Subclasses make their networks in `networks`, and give the discriminator's `logit` and the `reward`."""
+
+    def __init__(
+        self, context: Context, config: Config, encoder: Callable[[], Any], actions: int, log_prob: LogProb
+    ) -> None:
+        self._context, self._config, self._log_prob = context, config, log_prob
+        self.networks(lambda with_action: Scorer(context, config, encoder(), actions * with_action))
+        self.scaling = Standardize(context, center=False, min_rate=0.01)
+        self.opt = Optimizer(context, "discriminator", self, config.opt)
+
+    def networks(self, scorer: Callable[[bool], Scorer]) -> None:
+        raise NotImplementedError
+
+    def logit(self, steps: Steps) -> tf.Tensor:
+        raise NotImplementedError
+
+    def reward(self, steps: Steps) -> tf.Tensor:
+        raise NotImplementedError
+
+    def update(self, agent: Trajectory, expert: Trajectory) -> Tensors:
+        pairs = flatten_time((self.steps(expert), self.steps(agent)))
+        return in_minibatches(self._step, pairs, self._config.epochs, self._config.minibatches, self._context.noise)
+
+    def wrap(self, experience: Experience) -> Experience:
+        def imitating(policy: Policy) -> Trajectory:
+            trajectory = experience(policy)
+            reward = self.reward(self.steps(trajectory)) * tf.sign(trajectory.weight[1:])
+            self.scaling.update(reward)
+            return trajectory._replace(reward=tf.pad(self.scaling(reward), [[1, 0], [0, 0]]))
+
+        return imitating
+
+    def steps(self, trajectory: Trajectory) -> Steps:
+        observation = tf.nest.map_structure(lambda x: x[:-1], trajectory.observation)
+        following = tf.nest.map_structure(lambda x: x[1:], trajectory.observation)
+        action, discount, weight = trajectory.action[1:], trajectory.discount[1:], trajectory.weight[1:]
+        return Steps(observation, action, following, discount, weight, self._log_prob(observation, action))
+
+    def _step(self, pair: tuple[Steps, Steps]) -> Tensors:
+        expert, agent = pair
+        with self.opt.tape() as tape:
+            on_expert, on_agent = self.logit(expert), self.logit(agent)
+            loss = discriminator_loss(on_expert, on_agent, expert.weight, agent.weight)
+        return self.opt.step(tape, loss) | {
+            "discriminator_on_demos": _mean(tf.sigmoid(on_expert), expert.weight),
+            "discriminator_on_agent": _mean(tf.sigmoid(on_agent), agent.weight),
+        }
+
+
+class Gail(Imitation):
+    """Ho and Ermon 2016, arXiv 1606.03476. The reward is positive, so it also pays for staying alive."""
+
+    def networks(self, scorer: Callable[[bool], Scorer]) -> None:
+        self.discriminator = scorer(True)
+
+    def logit(self, steps: Steps) -> tf.Tensor:
+        return self.discriminator(steps.observation, steps.action)
+
+    def reward(self, steps: Steps) -> tf.Tensor:
+        """-log(1 - D)"""
+        return tf.nn.softplus(self.logit(steps))
+
+
+class Airl(Imitation):
+    """Fu et al. 2018, arXiv 1710.11248: D = exp(f) / (exp(f) + pi), with a reward g and a shaping term h in f."""
+
+    def networks(self, scorer: Callable[[bool], Scorer]) -> None:
+        self.g, self.h = scorer(False), scorer(False)
+
+    def logit(self, steps: Steps) -> tf.Tensor:
+        return self.reward(steps) - steps.log_prob
+
+    def reward(self, steps: Steps) -> tf.Tensor:
+        """f = g(s) + gamma * h(s') - h(s). The learner's entropy bonus stands in for the paper's -log pi."""
+        return self.g(steps.observation) + steps.discount * self.h(steps.following) - self.h(steps.observation)
+
+
+def _mean(x: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+    return tf.math.divide_no_nan(tf.reduce_sum(weight * x), tf.reduce_sum(weight))

@@ -1,0 +1,240 @@
+"""Ray actors that each act in their own environments, with their own copy of the policy.
+
+They work in rounds. Each gets the newest weights and takes `ray.steps` steps per environment, while the learner
+trains on the round before. Both sides then wait for the other. So the ratio of updates to steps holds, and no row
+comes from weights that are older than one round's updates.
+"""
+
+import contextlib
+import dataclasses
+import time
+import warnings
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import ray
+
+from dreamer.config import Config
+from dreamer.envs.spaces import Row, Spaces
+from dreamer.errors import UserError
+from dreamer.replay.archive import Archive
+from dreamer.replay.store import to_records
+from dreamer.rollout.collector import Collector, DriverCollector, stream_names
+from dreamer.rollout.driver import ActingPolicy, Driver
+from dreamer.rollout.ray_cluster import worker_environment
+
+MAX_FAILURES = 3  # In a row, of one worker that delivers nothing in between.
+POLL_SECONDS = 1.0
+
+
+class PolicyCopy(Protocol):
+    row_type: np.dtype
+    policy: Any
+
+    def load_policy(self, weights: Any) -> None: ...
+
+
+class Job(NamedTuple):
+    """What one actor does. A replacement has the next `restart`, and with it new seeds and new streams."""
+
+    launch: int
+    envs: range
+    restart: int
+
+
+class Parts(NamedTuple):
+    """How an actor builds what it needs."""
+
+    driver: Callable[[Job, contextlib.ExitStack], Driver]
+    policy: Callable[[Job, Spaces], PolicyCopy]
+    seed: Callable[[Job], int]
+
+
+class Fragment(NamedTuple):
+    rows: dict[str, tuple[int, np.ndarray]]  # For each stream: the index of its first new row, and the records.
+    episodes: list[dict[str, float]]
+
+
+@ray.remote
+class Actor:
+    def __init__(self, config: Config, job: Job, parts: Parts) -> None:
+        self._config, self._job, self._parts = config, job, parts
+        self._stack = contextlib.ExitStack()
+        self._rows: dict[str, list[Row]] = defaultdict(list)
+        self._sent: dict[str, int] = defaultdict(int)
+
+    def make_envs(self) -> Spaces:
+        self._driver = self._parts.driver(self._job, self._stack)
+        return self._driver.spaces
+
+    def make_policy(self, spaces: Spaces) -> None:
+        self._copy = self._parts.policy(self._job, spaces)
+        policy: ActingPolicy = self._copy.policy
+        streams, seed = stream_names(*self._job), self._parts.seed(self._job)
+        self._collector = DriverCollector(self._config, self._driver, policy, self._add, streams, seed)
+
+    def collect(self, weights: Any) -> Fragment:
+        """Without weights, actions are random."""
+        if weights is not None:
+            self._copy.load_policy(weights)
+        episodes = []
+        for _ in range(self._config.ray.steps):
+            self._collector.start(random=weights is None)
+            episodes += self._collector.finish()
+        fragment = Fragment({}, episodes)
+        for stream, rows in self._rows.items():
+            fragment.rows[stream] = self._sent[stream], to_records(rows, self._copy.row_type)
+            self._sent[stream] += len(rows)
+            rows.clear()
+        return fragment
+
+    def close(self) -> None:
+        self._stack.close()
+
+    def _add(self, stream: str, row: Row) -> None:
+        self._rows[stream].append(row)
+
+
+@dataclasses.dataclass
+class Worker:
+    job: Job
+    actor: Any
+    spaces: Any  # References to results that may not exist yet.
+    ready: Any
+    failures: int = 0
+
+
+class RayWorkers:
+    """Keeps one actor for every `ray.envs_per_worker` environments."""
+
+    def __init__(self, config: Config, launch: int, parts: Parts) -> None:
+        self._config, self._parts = config, parts
+        size = config.ray.envs_per_worker
+        shares = [range(config.envs)[start : start + size] for start in range(0, config.envs, size)]
+        self.all = [self._create(Job(launch, envs, 0)) for envs in shares]
+
+    @property
+    def spaces(self) -> Spaces:
+        while True:
+            waiting = {worker.spaces: worker for worker in self.all}
+            done, _ = ray.wait(list(waiting), timeout=self._config.worker_timeout)
+            if not done:
+                raise self.nobody_came()
+            with self.watching(waiting[done[0]]):
+                return ray.get(done[0])
+
+    def ready(self, timeout: float) -> list[Worker]:
+        """Those that have started. Others may be waiting for a node, and join a later round."""
+        waiting, found = {worker.ready: worker for worker in self.all}, []
+        ray.wait(list(waiting), timeout=timeout)
+        for done in ray.wait(list(waiting), num_returns=len(waiting), timeout=0)[0]:
+            with self.watching(waiting[done]):
+                ray.get(done)
+                found.append(waiting[done])
+        return found
+
+    @contextlib.contextmanager
+    def watching(self, worker: Worker) -> Any:
+        """An environment's own error ends the run. A worker that has died is replaced."""
+        try:
+            yield
+        except ray.exceptions.RayTaskError as error:
+            cause = error.cause
+            if isinstance(cause, UserError):
+                raise UserError(*cause.args) from None
+            if not isinstance(cause, ray.exceptions.RayError):
+                raise UserError(f"An environment failed in its worker:\n{error.traceback_str.rstrip()}") from None
+            self.replace(worker, "died")
+        except ray.exceptions.RayError:
+            self.replace(worker, "died")
+
+    def replace(self, worker: Worker, what: str) -> None:
+        text = f"The Ray worker of environment {worker.job.envs[0]} {what}"
+        if worker.failures + 1 >= MAX_FAILURES:
+            raise UserError(f"{text}, {MAX_FAILURES} times in a row. Try its environment with --workers inline.")
+        warnings.warn(f"{text}. Starting replacement {worker.job.restart + 1}.", stacklevel=2)
+        ray.kill(worker.actor)
+        new = self._create(worker.job._replace(restart=worker.job.restart + 1))
+        new.failures = worker.failures + 1
+        self.all[self.all.index(worker)] = new
+
+    def nobody_came(self) -> UserError:
+        return UserError(
+            f"No Ray worker has been ready for {self._config.worker_timeout:g} s. "
+            "Check that the cluster has free CPUs, or raise worker_timeout."
+        )
+
+    def close(self) -> None:
+        with contextlib.suppress(ray.exceptions.RayError):
+            ray.wait([worker.actor.close.remote() for worker in self.all], num_returns=len(self.all), timeout=2)
+            for worker in self.all:
+                ray.kill(worker.actor)
+
+    def _create(self, job: Job) -> Worker:
+        options = {"num_cpus": self._config.ray.cpus, "runtime_env": worker_environment()}
+        actor = Actor.options(**options).remote(self._config, job, self._parts)  # type: ignore[attr-defined]
+        spaces = actor.make_envs.remote()
+        return Worker(job, actor, spaces, actor.make_policy.remote(spaces))
+
+
+class RayCollector(Collector):
+    """`weights()` gives what a policy copy loads, and `updates()` counts the learner's updates."""
+
+    def __init__(
+        self, config: Config, workers: RayWorkers, archive: Archive, weights: Callable, updates: Callable[[], int]
+    ) -> None:
+        self._timeout, self._workers, self._archive = config.worker_timeout, workers, archive
+        self._weights, self._updates = weights, updates
+        self._round: dict[Any, Worker] = {}
+        self._waited = 0.0  # Seconds in which the learner had nothing to do, in this round.
+        self._version = self._lag = self._active = 0
+        self._open_streams: set[str] = set()
+
+    def start(self, random: bool) -> None:
+        if self._round:
+            return
+        began = time.monotonic()
+        if ready := self._workers.ready(POLL_SECONDS):
+            weights = None if random else ray.put(self._weights())
+            self._round = {worker.actor.collect.remote(weights): worker for worker in ready}
+            self._version, self._waited = self._updates(), 0.0
+        self._active = len(ready)
+        self._waited += time.monotonic() - began
+        if self._waited > self._timeout:
+            raise self._workers.nobody_came()
+
+    def finish(self) -> list[dict[str, float]]:
+        """Returns within POLL_SECONDS, so that the loop can answer a signal while a round goes on."""
+        if not self._round:
+            return []
+        done, late = ray.wait(list(self._round), num_returns=len(self._round), timeout=POLL_SECONDS)
+        if late and self._waited + POLL_SECONDS < self._timeout:
+            self._waited += POLL_SECONDS
+            return []
+        episodes = []
+        for reference in done:
+            with self._workers.watching(self._round[reference]):
+                fragment = ray.get(reference)
+                for stream, (start, rows) in fragment.rows.items():
+                    self._archive.extend(stream, rows, start)
+                self._open_streams.update(fragment.rows)
+                episodes += fragment.episodes
+                self._round[reference].failures = 0
+        for reference in late:
+            self._workers.replace(self._round[reference], f"gave no answer for {self._timeout:g} s")
+        self._close_dead_streams()
+        self._round, self._waited, self._lag = {}, 0.0, max(self._lag, self._updates() - self._version)
+        return episodes
+
+    def metrics(self) -> dict[str, float]:
+        """`ray_lag` is the most updates that lay between weights going out and their rows arriving."""
+        lag, self._lag = self._lag, 0
+        return {"ray_lag": lag, "ray_workers": self._active}
+
+    def _close_dead_streams(self) -> None:
+        alive = {name for worker in self._workers.all for name in stream_names(*worker.job)}
+        for stream in self._open_streams - alive:
+            self._archive.store.close(stream)
+        self._open_streams &= alive
