@@ -90,6 +90,7 @@ defaults:
   clip_rewards: tanh         # identity, tanh or sign; for training only
   normalize_rewards: False   # divide rewards by their root mean square
   vector_transform: identity # for vector observations: identity, symlog or standardize
+  center_images: False       # subtract the mean image, and count pixels in units of 64 levels instead of 255
   rssm:
     hidden: 1024
     deter: 1024
@@ -373,7 +374,11 @@ small:                       # learns on a laptop's CPU; gym is small already
   for dmc_vision:
     encoder.cnn_depth: 12
     decoder.cnn_depth: 12
-    loss_scales: {kl: 0.1, reward: 10.0}
+    center_images: True
+    dataset.batch: 8
+    train_every: 4
+    model_opt.lr: 2e-3
+    loss_scales: {kl: 1.0, reward: 30.0}
   for dmc_proprio:
     precision: float32
     loss_scales.kl: 0.01

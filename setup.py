@@ -44,7 +44,17 @@ setup(
         "zstandard>=0.23",
     ],
     extras_require={
-        "dev": ["build", "hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "scipy"],
+        "dev": [
+            "build",
+            "hypothesis",
+            "import-linter",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ray[default]>=2.61",
+            "ruff",
+            "scipy",
+        ],
         "gpu": ["tensorflow[and-cuda]>=2.22"],
         "ray": ["ray[default]>=2.61"],
     },

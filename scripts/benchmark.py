@@ -55,7 +55,7 @@ def main() -> None:
         key: np.array([row[key] for row in rows[: shape[0] * shape[1]]], spec.dtype.name).reshape(spec.shape)
         for key, spec in agent.batch_signature().items()
     }
-    times = seconds(lambda: agent.update(batch).numpy(), 2 + int(updates))
+    times = seconds(lambda: agent.update(batch)[0].numpy(), 2 + int(updates))
     observation = {key: batch[key][:1, 0] for key in (*env.spaces.shapes, "is_first")}
     state = agent.initial_state(1)
     latencies = seconds(lambda: agent.policy(observation, state), 200)

@@ -2,9 +2,11 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 from gymnasium import spaces
 
 from dreamer import load_config
@@ -66,8 +68,8 @@ def stored_rows(run):
     }
 
 
-def start_script(script, *arguments, cwd=ROOT, **options):
-    command = [sys.executable, str(ROOT / script), *map(str, arguments)]
+def start_script(script, *arguments, cwd=ROOT, prefix=(), **options):
+    command = [*prefix, sys.executable, str(ROOT / script), *map(str, arguments)]
     environment = {**os.environ, "PYTHONPATH": str(ROOT), **options.pop("env", {})}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen(command, cwd=cwd, env=environment, text=True, **pipes, **options)
@@ -77,3 +79,19 @@ def run_script(script, *arguments, **options):
     process = start_script(script, *arguments, **options)
     output, errors = process.communicate(timeout=600)
     return subprocess.CompletedProcess(process.args, process.returncode, output, errors)
+
+
+def wait_for(condition, process=None):
+    deadline = time.monotonic() + 180
+    while not condition():
+        assert time.monotonic() < deadline
+        assert process is None or process.poll() is None, process.communicate()
+        time.sleep(0.1)
+
+
+def has_logged(run, text):
+    return lambda: (run / "metrics.jsonl").exists() and text in (run / "metrics.jsonl").read_text()
+
+
+def alive(processes):
+    return [child for child in processes if child.is_running() and child.status() != psutil.STATUS_ZOMBIE]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from dreamer.agents.compiled import Compiled
 from dreamer.behaviors import Behavior
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
@@ -87,8 +88,8 @@ class Agent(Module):
 
     def trace(self) -> None:
         """Build the update's graph now, so that a mistake in it shows before the prefill and not after."""
-        if hasattr(self.update, "get_concrete_function"):
-            self.update.get_concrete_function()
+        if isinstance(self.update, Compiled):
+            self.update.trace()
 
     def set_step(self, agent_steps: int) -> None:
         """Move the schedules to this point of the run."""
@@ -107,10 +108,9 @@ class Agent(Module):
                 )
 
     def compile(self, function: Callable, *signature: Any) -> Callable:
-        """With a fixed signature nothing is ever traced twice."""
         if not self.config.jit:
             return lambda *inputs: function(*tf.nest.map_structure(tf.convert_to_tensor, inputs))
-        return tf.function(function, input_signature=signature, jit_compile=self._xla, autograph=False)
+        return Compiled(function, signature, self._xla)
 
     def batch_signature(self) -> dict[str, tf.TensorSpec]:
         dataset = self.config.dataset
@@ -130,7 +130,7 @@ class Agent(Module):
     @functools.cached_property
     def _policy_variables(self) -> Mapping[str, tf.Variable]:
         """Those that collecting reads, found by tracing it. Random state is left out: each copy has its own."""
-        acts = (tf.function(functools.partial(self.act, name, "train"), autograph=False) for name in self.behaviors)
-        read = {v.ref() for act in acts for v in act.get_concrete_function(*self._policy_signature()).variables}
+        acts = (functools.partial(self.act, name, "train") for name in self.behaviors)
+        read = {v.ref() for act in acts for v in Compiled(act, self._policy_signature(), xla=False).trace().variables}
         found = {name: v for name, v in self.variables().items() if v.ref() in read and not name.startswith("noise.")}
         return types.MappingProxyType(found)  # Not a dict, whose variables would be saved a second time.

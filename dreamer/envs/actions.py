@@ -35,11 +35,13 @@ class ActionCodec:
 
     def decode(self, action: np.ndarray) -> Any:
         """The environment's action for the agent's [size]."""
+        if isinstance(self._space, spaces.Discrete):  # The common case, on every step of a fast emulator.
+            return int(self._space.start + action.argmax())
         if self.discrete:
             values = self._low + np.unravel_index(action.argmax(), self._counts)
         else:
             values = self._low + (action.astype(np.float64) + 1) / 2 * (self._high - self._low)
-        return _fill(self._space, iter(np.clip(values, self._low, self._high)))
+        return _fill(self._space, iter(np.minimum(np.maximum(values, self._low), self._high)))
 
     def encode(self, action: Any) -> np.ndarray:
         """The agent's action [size] for the environment's."""

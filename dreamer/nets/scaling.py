@@ -20,9 +20,30 @@ class Pixels(Transform):
         return tf.saturate_cast(tf.round((y + 0.5) * 255), tf.uint8)
 
 
+class CenteredPixels(Transform):
+    """Each pixel less its mean over all batches so far. A small CNN then spends nothing on a fixed background."""
+
+    UNIT = 64.0  # Gray levels.
+
+    def __init__(self, context: Context, shape: tuple[int, ...]) -> None:
+        self.mean, self.batches = tf.Variable(tf.zeros(shape), trainable=False), tf.Variable(0.0, trainable=False)
+        self._context = context
+
+    def update(self, x: tf.Tensor) -> None:
+        if self.mean.ref() not in self._context.frozen:
+            mean = tf.reduce_mean(tf.cast(tf.reshape(x, (-1, *self.mean.shape)), tf.float32), 0)
+            self.mean.assign_add((mean - self.mean) / self.batches.assign_add(1.0))
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        return (tf.cast(x, tf.float32) - self.mean) / self.UNIT
+
+    def invert(self, y: tf.Tensor) -> tf.Tensor:
+        return tf.saturate_cast(tf.round(y * self.UNIT + self.mean), tf.uint8)
+
+
 class Scaling(Module):
     def __init__(self, context: Context, config: Config, shapes: Shapes) -> None:
-        self.scaling = {key: _transform(context, shape, config.vector_transform) for key, shape in shapes.items()}
+        self.scaling = {key: _transform(context, shape, config) for key, shape in shapes.items()}
         self.reward_scaling = Standardize(context, center=False) if config.normalize_rewards else Transform()
         self._clip = CLIPS[config.clip_rewards]
 
@@ -39,9 +60,9 @@ class Scaling(Module):
         self.reward_scaling.update(self._clip(batch["reward"]))
 
 
-def _transform(context: Context, shape: tuple[int, ...], vector_transform: str) -> Transform:
+def _transform(context: Context, shape: tuple[int, ...], config: Config) -> Transform:
     if len(shape) == 3:
-        return Pixels()
-    if vector_transform == "standardize":
+        return CenteredPixels(context, shape) if config.center_images else Pixels()
+    if config.vector_transform == "standardize":
         return Standardize(context, shape)
-    return Symlog() if vector_transform == "symlog" else Transform()
+    return Symlog() if config.vector_transform == "symlog" else Transform()

@@ -20,7 +20,7 @@ CHUNK_ROWS = 64
 def to_records(rows: Sequence[Mapping[str, Any]], row_type: np.dtype) -> np.ndarray:
     """What a row lacks is 0: first rows and random actions come without the policy's extras."""
     keys = row_type.names or ()
-    return np.array([tuple(row.get(key, 0) for key in keys) for row in rows], row_type)
+    return np.array([tuple([row.get(key, 0) for key in keys]) for row in rows], row_type)
 
 
 class Chunk:
@@ -68,6 +68,7 @@ class Store:
         self.full = False
         self._sealed: deque[Stream] = deque()  # The stream of each sealed chunk, oldest first.
         self._compressor = zstandard.ZstdCompressor(level=3)
+        self._raw = np.dtype((np.void, row_type.itemsize))  # Whole records copy much faster than their fields.
         self._warned = False
 
     def add(self, name: str, rows: np.ndarray) -> list[Piece]:
@@ -80,10 +81,10 @@ class Store:
                 stream.chunks[index] = Chunk(self.row_type)
             chunk = stream.chunks[index]
             part, rows = rows[: CHUNK_ROWS - offset], rows[CHUNK_ROWS - offset :]
-            chunk.rows()[offset : offset + len(part)] = part
+            chunk.rows().view(self._raw)[offset : offset + len(part)] = part.view(self._raw)
             pieces.append(Piece(chunk, offset, offset + len(part)))
 
-            firsts = (stream.stop + np.flatnonzero(part["is_first"])).tolist()
+            firsts = [stream.stop + row for row, first in enumerate(part["is_first"].tolist()) if first]
             if not stream.episode_starts and stream.stop not in firsts:
                 stream.episode_starts.append(stream.stop)
             stream.episode_starts += firsts

@@ -40,8 +40,8 @@ class Queue(Transitions):
         self._next_row: dict[str, int] = {}
 
     def due(self, scheduled: int) -> int:
-        rows = self._length - self._history
-        return any(stream.stop - self._next_row.get(stream.name, 0) >= rows for stream in self._fresh())
+        new = max((stream.stop - 1 - self._next_row.get(stream.name, 0) for stream in self._fresh()), default=0)
+        return new // (self._length - self._history - 1)
 
     def draw(self) -> Plan:
         windows = []

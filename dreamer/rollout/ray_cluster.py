@@ -20,37 +20,41 @@ def connected(address: str, cpus: int) -> Iterator[None]:
     if importlib.util.find_spec("ray") is None:
         raise UserError("--workers ray needs Ray. Install the extra: pip install '.[ray]' in the checkout.")
     with contextlib.ExitStack() as stack:
+        # Ray's own processes get a home of their own. Environments, here and in workers, see the real one.
+        home = {"HOME": str(Path.home())}
         if not address:
-            stack.enter_context(mock.patch.dict(os.environ, _local_variables()))
+            stack.enter_context(mock.patch.dict(os.environ, stack.enter_context(private_variables())))
         import ray
 
         if not ray.is_initialized():
             stack.callback(ray.shutdown)
-            _join(address) if address else _start(cpus, stack)
+            if address:
+                _join(address)
+            else:
+                options = {"include_dashboard": False, "runtime_env": {"env_vars": home}}
+                ray.init("local", num_cpus=cpus, logging_level=logging.ERROR, **options)
+        os.environ.update(home)
         yield
+
+
+@contextlib.contextmanager
+def private_variables() -> Iterator[dict[str, str]]:
+    """Under these a Ray listens on 127.0.0.1 alone, asks for a token, and contacts nothing outside."""
+    with tempfile.TemporaryDirectory() as home:
+        # Without this file, Ray asks cloud metadata addresses where it runs, even with its statistics off.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        yield {
+            "HOME": home,
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_USAGE_STATS_ENABLED": "0",
+        }
 
 
 def worker_environment() -> dict[str, dict[str, str]]:
     """Workers find the modules that the learner finds, and leave the GPU to it."""
     path = os.pathsep.join([*filter(None, sys.path), os.getcwd()])
     return {"env_vars": {"PYTHONPATH": path, "CUDA_VISIBLE_DEVICES": ""}}
-
-
-def _local_variables() -> dict[str, str]:
-    # Ray listens on 127.0.0.1 alone, reports nothing, and its token is never written to a file.
-    private = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    return private | {"RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN") or secrets.token_hex(32)}
-
-
-def _start(cpus: int, stack: contextlib.ExitStack) -> None:
-    import ray
-
-    # Without this file in its home, Ray asks cloud metadata addresses where it runs. Workers get the real home.
-    home = stack.enter_context(tempfile.TemporaryDirectory())
-    Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    workers = {"env_vars": {"HOME": str(Path.home())}}
-    with mock.patch.dict(os.environ, HOME=home):
-        ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=logging.ERROR, runtime_env=workers)
 
 
 def _join(address: str) -> None:

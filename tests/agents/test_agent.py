@@ -61,14 +61,15 @@ def test_compiled_calls_on_one_input_give_different_samples():
 
 @pytest.mark.slow
 def test_50_000_policy_calls_trace_once_and_memory_stays_level():
-    agent, state = make_agent(), None
+    agent, state, traces = make_agent(), None, []
+    agent.act = lambda *inputs, act=agent.act: traces.append(1) or act(*inputs)
     for step in range(50_000):
         _, state, _ = agent.policy(OBSERVATION, state)
         if step == 5000:
             memory = psutil.Process().memory_info().rss
     agent.policy({key: value[:1] for key, value in OBSERVATION.items()}, None)
     assert psutil.Process().memory_info().rss - memory < 10e6
-    assert [policy.experimental_get_tracing_count() for policy in agent._policies.values()] == [1]
+    assert len(traces) == 1
 
 
 def test_the_explorer_acts_until_expl_until_frames_and_never_in_evaluation():

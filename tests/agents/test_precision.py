@@ -76,8 +76,7 @@ def test_float16_under_xla_learns_with_rewards_of_1000(presets, action):
     history = [update(agent, batch) for _ in range(30)]
     assert all(np.isfinite(list(metrics.values())).all() for metrics in history)
     assert history[-1]["image_error"] < 0.9 * history[0]["image_error"]
-    assert agent.update.experimental_get_tracing_count() == 1
-    assert "HloModule" in agent.update.experimental_get_compiler_ir(batch)(stage="hlo")
+    assert agent.update.trace().function_def.attr["_XlaMustCompile"].b
 
 
 def test_many_bad_steps_in_a_row_stop_with_a_message():

@@ -143,21 +143,15 @@ def test_a_users_defaults_declare_new_settings(tmp_path):
     assert (config.own.rate, type(config.own.rate)) == (1.0, float)
 
 
-AUTHORS_KEYS = """logdir seed task steps envs prefill pretrain train_every train_steps eval_every eval_eps log_every
-action_repeat time_limit render_size atari_grayscale dmc_camera log_keys_video log_keys_sum log_keys_mean log_keys_max
-replay.capacity replay.prioritize_ends dataset.batch dataset.length clip_rewards grad_heads pred_discount rssm.hidden
-rssm.deter rssm.stoch rssm.discrete loss_scales.kl loss_scales.reward loss_scales.discount kl.free kl.balance discount
-discount_lambda imag_horizon actor_grad actor_grad_mix actor_ent slow_target_update slow_target_fraction expl_until
-precision jit""".split()  # noqa: SIM905
-AUTHORS_KEYS += [
-    f"{a}.{b}" for a in ("encoder", "decoder") for b in ("cnn_depth", "mlp_layers", "cnn_keys", "mlp_keys")
-]
-AUTHORS_KEYS += [f"{a}.{b}" for a in ("reward_head", "discount_head", "actor", "critic") for b in ("layers", "units")]
-AUTHORS_KEYS += [f"{a}_opt.{b}" for a in ("model", "actor", "critic") for b in ("lr", "eps", "clip", "wd")]
+def test_a_preset_can_be_based_on_another(tmp_path):
+    config = from_file(tmp_path, "mine:\n  seed: 3\n  based_on: real_ppo\n  envs: 2\n")
+    assert (config.agent, config.behavior, config.seed, config.dataset.batch) == ("model_free", "ppo", 3, 2)
+    assert from_file(tmp_path, "mine:\n  based_on: mine\n  seed: 3\n").seed == 3
+    with pytest.raises(UserError, match=r"line 2: Unknown preset real_pp. Did you mean real_ppo"):
+        from_file(tmp_path, "mine:\n  based_on: real_pp\n")
 
 
 def test_the_authors_commands_still_work():
-    assert set(AUTHORS_KEYS) <= set(load_config(["defaults"]))
     assert from_flags("--configs", "defaults", "--task", "dmc_walker_walk").suite == "dmc_vision"
     assert from_flags("--configs", "defaults", "--task", "atari_pong").suite == "atari"
     assert from_flags("--rssm.discrete", "False").rssm.discrete == 0

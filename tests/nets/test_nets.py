@@ -7,6 +7,7 @@ from dreamer import UserError, load_config
 from dreamer.nets import Context, Dense, Module, Optimizer, TwoHotHead, distributions
 from dreamer.nets.layers import Conv, TransposedConv, add_bias
 from dreamer.nets.observations import Decoder, Encoder
+from dreamer.nets.scaling import CenteredPixels
 from dreamer.nets.transforms import ReturnRange, Standardize, symexp, symlog
 from tests.helpers import changed, snapshot
 
@@ -146,3 +147,13 @@ def test_a_keras_layer_is_refused_rather_than_left_untrained():
     module.layer = tf.keras.layers.Dense(3)
     with pytest.raises(UserError, match="layer is a Keras layer"):
         module.variables()
+
+
+def test_centred_pixels_lose_the_background_and_come_back_exactly():
+    frames = np.random.default_rng(0).integers(0, 256, (1, 4, 4, 1), np.uint8).repeat(4, 0)
+    frames[:, 0, 0, 0] = 0, 64, 128, 192
+    transform = CenteredPixels(Context(), (4, 4, 1))
+    transform.update(frames[:2])
+    transform.update(frames[2:])
+    assert transform(frames).numpy().sum((1, 2, 3)).tolist() == [-1.5, -0.5, 0.5, 1.5]
+    assert np.array_equal(transform.invert(transform(frames)), frames)

@@ -16,7 +16,7 @@ from tests.tasks import Clock, Faulty
 def driver_for(task, count, factory=None, launch=0, **overrides):
     config = load_config(["gym"], {"task": task, **overrides})
     with contextlib.ExitStack() as stack:
-        yield build_driver(config, "train", count, launch, factory, stack)
+        yield build_driver(config, "train", range(count), launch, factory, stack)
 
 
 def collect(driver, steps):

@@ -11,26 +11,10 @@ import pytest
 from PIL import Image
 
 from dreamer.run import checkpoints
-from tests.helpers import metrics, run_script, start_script, stored_rows
+from tests.helpers import alive, has_logged, metrics, run_script, start_script, stored_rows, wait_for
 
 pytestmark = pytest.mark.slow
 CLOCK = ["--configs", "gym", "debug", "--task", "tests.tasks:Clock"]
-
-
-def wait_for(condition, process=None):
-    deadline = time.monotonic() + 180
-    while not condition():
-        assert time.monotonic() < deadline
-        assert process is None or process.poll() is None, process.communicate()
-        time.sleep(0.1)
-
-
-def has_logged(run, text):
-    return lambda: (run / "metrics.jsonl").exists() and text in (run / "metrics.jsonl").read_text()
-
-
-def alive(processes):
-    return [child for child in processes if child.is_running() and child.status() != psutil.STATUS_ZOMBIE]
 
 
 def test_training_quietly_on_an_env_from_the_working_directory_then_evaluating(tmp_path):
@@ -103,6 +87,14 @@ def test_when_files_cannot_grow_it_stops_clearly_with_the_last_checkpoint_intact
     assert (process.returncode, "free some space" in errors, "Traceback" in errors) == (2, True, False)
     assert checkpoints.read(checkpoints.numbered(tmp_path)[-1]).meta["agent_steps"] > 0
     assert not list(tmp_path.rglob("*.partial"))
+
+
+def test_the_crash_check_passes_and_the_replay_benchmark_reads_its_run(tmp_path):
+    flags = ["--configs", "gym", "real_ddpg", "debug", "--task", "Pendulum-v1", "--steps", "1e9", "--max_minutes", 0.2]
+    result = run_script("scripts/crash_check.py", tmp_path, "--kills", 2, *flags, "--eval_eps", 0)
+    assert result.returncode == 0, result.stderr
+    stored = json.loads(result.stdout.splitlines()[-1])["stored_steps"]
+    assert json.loads(run_script("scripts/benchmark_replay.py", tmp_path).stdout)["steps"] == stored > 0
 
 
 def test_the_benchmark_prints_json():
