@@ -29,6 +29,7 @@ defaults:
 
   # Run folder
   logdir: ''                 # by default derived from task, presets, flags and seed, under logdir/
+  label: ''                  # what reports call this run and its other seeds; by default its presets and flags
   allow_changes: False       # resume although settings that affect learning differ
   save_every: 600.0          # seconds between checkpoints
   keep_checkpoints: 3        # besides the best by evaluation
@@ -461,6 +462,7 @@ real_qrdqn:
   behavior: qrdqn
   dataset: {batch: 32, length: 9}
   train_every: 16
+  qrdqn.gap_correction: False  # on old actions it adds the noise of a maximum at every step, and values diverge
   qrdqn: {n_step: 5, layers: 2, units: 128, quantiles: 16, opt.lr: 1e-3}
   for atari:
     dataset: {batch: 16, length: 5}
@@ -542,12 +544,14 @@ real_trpo:
   behavior: trpo
   precision: float32         # conjugate gradients amplify rounding errors
   dataset.length: 65
-  trpo.damping: 0.01
+  for gym, dmc_proprio:
+    envs: 8
+    dataset.length: 257
+    on_policy.minibatches: 16
   for atari, dmc_vision:
     on_policy: {epochs: 3, minibatches: 4}
     trpo: {max_kl: 1e-3, cg_steps: 10}
   for dmc_proprio:
-    dataset.length: 129
     on_policy.opt.lr: 1e-3
 
 # Imitation, from --demos FOLDER. The learner is real_ppo unless another is named
@@ -574,3 +578,23 @@ robust:                      # techniques of DreamerV3, each a setting of its ow
   slow_critic: regularizer
   slow_target_update: 1
   slow_target_fraction: 0.02
+
+# The paper's ablations
+
+gaussian_latents:
+  rssm.discrete: 0
+
+no_kl_balancing:
+  kl.balance: 0.5
+
+no_image_gradients:          # or those of any other observation
+  grad_heads: [reward, discount]
+
+no_reward_gradients:
+  grad_heads: [decoder, discount]
+
+no_reinforce:
+  actor_grad: dynamics
+
+no_layer_norm:
+  rssm.layer_norm: False

@@ -22,7 +22,7 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=["dreamer", "dreamer.*"]),
-    package_data={"dreamer": ["py.typed"]},
+    package_data={"dreamer": ["py.typed", "analysis/*.csv"]},
     cmdclass={"build_py": BuildWithConfigs},
     install_requires=[
         "ale-py>=0.12",
@@ -30,9 +30,10 @@ setup(
         "dm-control>=1.0.54",
         "filelock>=3.14",
         "gymnasium[classic-control]>=1.4",
-        "matplotlib>=3.8",
+        "matplotlib>=3.10",
         "numpy>=2.2",
         "opencv-python-headless>=4.10",
+        "orjson>=3.10",
         "pillow>=11",
         "psutil>=6",
         "ruamel.yaml>=0.19",
@@ -59,6 +60,8 @@ setup(
         "ray": ["ray[default]>=2.61"],
     },
     entry_points={
-        "console_scripts": ["dreamer-train = dreamer.train:main", "dreamer-evaluate = dreamer.evaluate:main"],
+        "console_scripts": [
+            f"dreamer-{name} = dreamer.{name}:main" for name in ("train", "evaluate", "ablate", "report")
+        ],
     },
 )

@@ -10,7 +10,7 @@ from dreamer.envs.suites import FACTORY_TASK, EnvFactory, standard_task
 from dreamer.errors import UserError
 from dreamer.run import checkpoints
 from dreamer.run.build import build_agent
-from dreamer.run.folder import default_logdir, read_config
+from dreamer.run.folder import default_label, default_logdir, read_config
 from dreamer.run.launch import launch_run
 from dreamer.trained import TrainedAgent
 
@@ -42,7 +42,8 @@ def train_agent(
         config = config.replace({"task": standard_task(config)})
     plain = load_config(presets, {"task": config.task, "suite": config.suite}, config_file)
     folder = Path(config.logdir).expanduser() if config.logdir else default_logdir(config, presets, plain)
-    return TrainedAgent(launch_run(config.replace({"logdir": str(folder)}), factory), folder, factory)
+    config = config.replace({"logdir": str(folder), "label": config.label or default_label(config, presets, plain)})
+    return TrainedAgent(launch_run(config, factory), folder, factory)
 
 
 def load_agent(run: str | Path, *, best: bool = False, seed: int | None = None) -> TrainedAgent:

@@ -27,7 +27,7 @@ def stack_frames(frames: tf.Tensor, is_first: tf.Tensor, size: int) -> tf.Tensor
     frames   a2   b0   b1   b2
     stacks             0b0b1  b0b1b2
     """
-    rows, parts, ended = frames.shape[0] - size + 1, [], tf.constant(False)
+    rows, parts, ended = frames.shape[0] - size + 1, list[tf.Tensor](), tf.constant(False)
     is_first = is_first[(..., *[None] * (frames.shape.rank - 2))]
     for start in reversed(range(size)):
         parts.insert(0, frames[start : start + rows] * tf.cast(~ended, frames.dtype))

@@ -38,8 +38,9 @@ class Trpo(PolicyGradient):
         return metrics | in_minibatches(self._fit_critic, samples, config.epochs, config.minibatches, noise)
 
     def improve_policy(self, samples: Samples) -> Tensors:
-        """Maximise mean(ratio * A) subject to KL(old || new) <= max_kl."""
+        """Maximise mean(ratio * A) subject to KL(old || new) <= max_kl. The bound falls as learning rates do."""
         config = self.setup.config.trpo
+        max_kl = config.max_kl * self.setup.context.lr_factor
         old = tf.nest.map_structure(tf.stop_gradient, self.actor(samples.observation), expand_composites=True)
 
         def objective() -> tf.Tensor:
@@ -54,12 +55,12 @@ class Trpo(PolicyGradient):
             return self._gradient(lambda: tf.reduce_sum(self._gradient(kl) * vector)) + config.damping * vector
 
         direction = conjugate_gradients(fisher, self._gradient(objective), config.cg_steps)
-        full_step = direction * tf.sqrt(2 * config.max_kl / tf.reduce_sum(direction * fisher(direction)))
+        full_step = direction * tf.sqrt(2 * max_kl / tf.reduce_sum(direction * fisher(direction)))
         start, before = _flat(self._weights()), objective()
 
         def attempt(tries: tf.Tensor, _: tf.Tensor) -> tuple:
             self._assign(start + SHRINK**tries * full_step)
-            return tries + 1, (kl() < config.max_kl) & (objective() > before)
+            return tries + 1, (kl() < max_kl) & (objective() > before)
 
         tries, accepted = tf.while_loop(lambda tries, accepted: ~accepted & (tries < TRIES), attempt, (0.0, False))
         self._assign(tf.where(accepted, _flat(self._weights()), start))

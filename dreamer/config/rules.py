@@ -81,7 +81,7 @@ PATTERNS = r"log_keys_(sum|mean|max)|(en|de)coder\.(cnn|mlp)_keys"
 
 # Budget, logging and workers: these may change when a run resumes, and do not name its folder.
 OPERATIONAL = (
-    r"logdir|allow_changes|steps|max_minutes|target_(return|episodes)|eval_(every|eps|time_limit)|log_every|log_keys_\w+"
+    r"logdir|label|allow_changes|steps|max_minutes|target_(return|episodes)|eval_(every|eps|time_limit)|log_every|log_keys_\w+"
     r"|save_every|keep_checkpoints|replay\.keep_files|envs|workers|worker_\w+|ray\.\w+|jit|xla"
 )
 

@@ -18,7 +18,7 @@ from dreamer.errors import UserError
 def connected(address: str, cpus: int) -> Iterator[None]:
     """Without an address, start a local Ray with `cpus` slots. A Ray that the caller has started is used as it is."""
     if importlib.util.find_spec("ray") is None:
-        raise UserError("--workers ray needs Ray. Install the extra: pip install '.[ray]' in the checkout.")
+        raise UserError("Ray is not installed. Install the extra: pip install '.[ray]' in the checkout.")
     with contextlib.ExitStack() as stack:
         # Ray's own processes get a home of their own. Environments, here and in workers, see the real one.
         home = {"HOME": str(Path.home())}
@@ -31,7 +31,7 @@ def connected(address: str, cpus: int) -> Iterator[None]:
             if address:
                 _join(address)
             else:
-                options = {"include_dashboard": False, "runtime_env": {"env_vars": home}}
+                options: dict = {"include_dashboard": False, "runtime_env": {"env_vars": home}}
                 ray.init("local", num_cpus=cpus, logging_level=logging.ERROR, **options)
         os.environ.update(home)
         yield

@@ -22,7 +22,7 @@ from dreamer.errors import UserError
 from dreamer.replay.archive import Archive
 from dreamer.replay.store import to_records
 from dreamer.rollout.collector import Collector, DriverCollector, stream_names
-from dreamer.rollout.driver import ActingPolicy, Driver
+from dreamer.rollout.driver import Driver
 from dreamer.rollout.ray_cluster import worker_environment
 
 MAX_FAILURES = 3  # In a row, of one worker that delivers nothing in between.
@@ -31,7 +31,8 @@ POLL_SECONDS = 1.0
 
 class PolicyCopy(Protocol):
     row_type: np.dtype
-    policy: Any
+
+    def policy(self, observation: Any, state: Any) -> Any: ...
 
     def load_policy(self, weights: Any) -> None: ...
 
@@ -71,9 +72,8 @@ class Actor:
 
     def make_policy(self, spaces: Spaces) -> None:
         self._copy = self._parts.policy(self._job, spaces)
-        policy: ActingPolicy = self._copy.policy
         streams, seed = stream_names(*self._job), self._parts.seed(self._job)
-        self._collector = DriverCollector(self._config, self._driver, policy, self._add, streams, seed)
+        self._collector = DriverCollector(self._config, self._driver, self._copy.policy, self._add, streams, seed)
 
     def collect(self, weights: Any) -> Fragment:
         """Without weights, actions are random."""

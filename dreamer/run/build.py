@@ -16,7 +16,7 @@ from dreamer.plugins import import_module
 from dreamer.rollout.driver import Driver
 from dreamer.rollout.ray_cluster import connected
 from dreamer.rollout.workers import InlineWorker, ProcessWorker, Worker
-from dreamer.run.device import select_device
+from dreamer.run.device import select_device, start_tensorflow
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
@@ -94,14 +94,21 @@ def build_agent(config: Config, spaces: Spaces, envs: range | None = None) -> "A
     from dreamer.nets import Context
     from dreamer.world_model import WorldModel
 
-    behaviors = {"task": _fitting_behavior(config.behavior, config, spaces)}
-    if config.explore != "none":
-        behaviors["explorer"] = _fitting_behavior(config.explore_behavior or config.behavior, config, spaces)
+    behaviors = fitting_behaviors(config, spaces)
     context, envs = Context(derive_seed(config, "agent"), device.precision), envs or range(config.envs)
     if config.agent == "model_free":
         return ModelFree(context, config, spaces, device.xla, behaviors["task"], envs)
     world_model = _find(config.world_model, WORLD_MODELS, WorldModel)
     return Dreamer(context, config, spaces, device.xla, world_model, behaviors, envs)
+
+
+def fitting_behaviors(config: Config, spaces: Spaces) -> "dict[str, type[Behavior]]":
+    """The class of the task's behaviour, and of any explorer's."""
+    start_tensorflow()
+    names = {"task": config.behavior}
+    if config.explore != "none":
+        names["explorer"] = config.explore_behavior or config.behavior
+    return {role: _fitting_behavior(name, config, spaces) for role, name in names.items()}
 
 
 def _fitting_behavior(name: str, config: Config, spaces: Spaces) -> "type[Behavior]":

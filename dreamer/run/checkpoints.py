@@ -56,6 +56,14 @@ def newest(folder: Path, best: bool = False) -> Checkpoint | None:
     return None
 
 
+def newest_meta(folder: Path) -> dict[str, Any]:
+    """The newest checkpoint's counters without its weights, or nothing if it is missing or damaged."""
+    try:
+        return json.loads(read_arrays(numbered(folder)[-1], {"meta"})["meta"].item())
+    except (IndexError, *DAMAGED):
+        return {}
+
+
 def required(folder: Path, best: bool = False) -> Checkpoint:
     if checkpoint := newest(folder, best):
         return checkpoint

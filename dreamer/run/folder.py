@@ -31,14 +31,18 @@ def differences(old: Config, new: Config) -> list[str]:
     return sorted(key for key in {*old, *new} if affects_learning(key) and old.get(key) != new.get(key))
 
 
-def default_logdir(config: Config, presets: Sequence[str], unchanged: Config) -> Path:
-    """logdir/TASK/PRESETS-FLAGS/seedN, naming the flags by which `config` differs from the presets alone."""
+def default_label(config: Config, presets: Sequence[str], unchanged: Config) -> str:
+    """PRESETS-FLAGS, naming the flags by which `config` differs from the presets alone."""
     flags = [f"{key}={config.get(key)}" for key in differences(unchanged, config) if key not in ("task", "seed")]
-    variant = "-".join([name for name in presets if name != "defaults"] + flags) or "defaults"
-    return Path("logdir", _folder_name(config.task), _folder_name(variant), f"seed{config.seed}")
+    return "-".join([name for name in presets if name != "defaults"] + flags) or "defaults"
 
 
-def _folder_name(text: str) -> str:
+def default_logdir(config: Config, presets: Sequence[str], unchanged: Config) -> Path:
+    variant = default_label(config, presets, unchanged)
+    return Path("logdir", folder_name(config.task), folder_name(variant), f"seed{config.seed}")
+
+
+def folder_name(text: str) -> str:
     """Harmless characters only. A hash keeps different texts apart when some were dropped."""
     name = re.sub(r"[^\w.=-]+", "_", text, flags=re.ASCII).strip("._=-")[:100]
     return name if name == text else f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:6]}".lstrip("-")

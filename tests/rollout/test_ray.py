@@ -96,3 +96,13 @@ def test_apex_learns_on_two_nodes_while_one_is_killed_and_returns(tmp_path, star
     assert result["agent_steps"] == sum(np.count_nonzero(~rows["is_first"]) for rows in streams.values())
     for rows in streams.values():  # The observation is the time, so a row that is doubled or lost would show.
         assert np.allclose(np.diff(rows["state"][:, 0])[~rows["is_first"][1:]], 0.1)
+
+
+@pytest.mark.slow
+def test_a_study_runs_on_ray(tmp_path, start):
+    study = tmp_path / "study.yaml"
+    study.write_text("configs: gym real_apex debug\ntasks: tests.tasks:Clock\nsettings: {eval_eps: 0}\n")
+    process = start("scripts/ablate.py", study, "--out", tmp_path, "--ray")
+    _, errors = process.communicate(timeout=400)
+    assert process.returncode == 0, errors
+    assert metrics(next(tmp_path.glob("study/*/seed0")))[-1]["agent_steps"] == 200

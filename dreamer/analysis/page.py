@@ -1,0 +1,98 @@
+"""All files of a report, among them one HTML page that needs no other."""
+
+import base64
+import html
+from collections.abc import Iterator
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from dreamer.analysis import plots, tables, videos
+from dreamer.analysis.comparison import Comparison
+from dreamer.run.folder import folder_name
+
+MAX_VIDEO_RUNS, MAX_VIDEO_BYTES = 12, 30_000_000
+FILES = ("index.html", "scores.*", "aggregates*", "curves.*", "profiles-*", "progression-*")
+
+PAGE = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Report on {metric}</title>
+<style>
+body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: auto; padding: 1rem; color: #222; }}
+h1, h2, li, figcaption {{ overflow-wrap: anywhere; }}
+h2 {{ font-size: 1.15rem; margin-top: 2rem; }}
+.grid {{ display: grid; gap: 1rem; grid-template-columns: repeat(auto-fill, minmax(min(22rem, 100%), 1fr)); }}
+.wide {{ grid-template-columns: repeat(auto-fill, minmax(min(32rem, 100%), 1fr)); }}
+figure {{ margin: 0; }}
+figcaption {{ color: #555; font-size: 0.85rem; }}
+img {{ width: 100%; }}
+.scroll {{ overflow-x: auto; }}
+table {{ border-collapse: collapse; font-variant-numeric: tabular-nums; }}
+th, td {{ border-bottom: 1px solid #ddd; padding: 0.3rem 0.7rem; text-align: left; white-space: nowrap; }}
+.flags {{ background: #fff4d6; border-left: 4px solid #e0a100; padding: 0.6rem 1rem 0.6rem 2rem; }}
+</style>
+<h1>Report on {metric}</h1>
+<p>{runs:,} runs. Lines are means over seeds, dotted where some are missing. Bands are 95% bootstrap intervals.</p>
+{body}
+</html>
+"""
+
+
+def report_files(comparison: Comparison) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+
+    def save(name: str, figure: Figure) -> bytes:
+        files.update({f"{name}.{format_}": plots.encode(figure, format_) for format_ in ("png", "pdf")})
+        return files[f"{name}.png"]
+
+    with matplotlib.rc_context(plots.STYLE):  # type: ignore[arg-type]
+        save("curves", plots.curves(comparison, comparison.tasks))
+        curves = [_figure(plots.encode(plots.curves(comparison, [task]), "png"), task) for task in comparison.tasks]
+        summaries = [
+            _figure(save(f"{plot.__name__}-{scale.name.replace(' ', '-')}", plot(comparison, scale)), plot.__name__)
+            for scale in comparison.scales
+            for plot in (plots.aggregates, plots.profiles)
+        ]
+    clips = []
+    for name, caption, gif in _videos(comparison):
+        files |= {name: gif} if name else {}
+        clips.append(_figure(gif, caption, video=True))
+
+    scores, settings = tables.score_tables(comparison), tables.settings_table(comparison)
+    flags = "".join(f"<li>{html.escape(flag)}</li>" for flag in comparison.flags)
+    parts = [f'<ul class="flags">{flags}</ul>' * bool(flags), _grid("Learning curves", curves)]
+    parts += [*map(tables.to_html, scores), _grid("Aggregates and performance profiles", summaries, "wide")]
+    parts += [tables.to_html(settings) * bool(settings.rows), _grid("Videos", clips, "wide")]
+    texts = tables.csv_files(comparison) | {
+        "scores.md": tables.to_markdown(scores, comparison.flags),
+        "scores.tex": tables.to_latex(scores, comparison.flags),
+        "index.html": PAGE.format(
+            metric=html.escape(comparison.metric), runs=len(comparison.runs), body="\n".join(parts)
+        ),
+    }
+    return files | {name: text.encode() for name, text in texts.items()}
+
+
+def _videos(comparison: Comparison) -> Iterator[tuple[str, str, bytes]]:
+    """A file name if it gets its own, a caption and a GIF. They show each group's first run, not its best."""
+    runs, size = [group[0] for group in comparison.groups.values() if group[0].path.is_dir()], 0
+    for run in runs[:MAX_VIDEO_RUNS]:
+        caption, name = f"{run.label} on {run.task}, seed {run.seed}", folder_name(f"{run.label}-{run.task}")
+        found = [(f"progression-{name}.gif", f"{caption}: as training went on", videos.progression(run.path))]
+        dreams = videos.logged_videos(run.path, "train_openl_", 1).values()
+        found += [("", f"{caption}: truth, the model's prediction and its error", gif) for gif in dreams]
+        for file, text, gif in found:
+            if gif and (size := size + len(gif)) <= MAX_VIDEO_BYTES:
+                yield file, text, gif
+
+
+def _figure(image: bytes, text: str, video: bool = False) -> str:
+    source = f"data:image/{'gif' if video else 'png'};base64,{base64.b64encode(image).decode()}"
+    caption = f"<figcaption>{html.escape(text)}</figcaption>" * video
+    return f'<figure><img src="{source}" alt="{html.escape(text)}">{caption}</figure>'
+
+
+def _grid(title: str, figures: list[str], kind: str = "") -> str:
+    return f'<h2>{title}</h2>\n<div class="grid {kind}">{"".join(figures)}</div>' * bool(figures)

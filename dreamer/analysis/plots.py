@@ -1,0 +1,102 @@
+"""A report's figures. A label has the same colour in all of them."""
+
+import functools
+import io
+import math
+from collections.abc import Sequence
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from dreamer.analysis import statistics
+from dreamer.analysis.comparison import AGGREGATES, Comparison, Scale
+
+STYLE = {
+    "text.parse_math": False,  # A $ in a name is just a $.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "font.size": 9,
+    "pdf.fonttype": 42,  # Conferences refuse the default, type 3.
+}
+
+
+def curves(comparison: Comparison, tasks: Sequence[str]) -> Figure:
+    """The mean over seeds with its 95% interval. Where some runs are missing from it, the line is dotted."""
+    columns = len(tasks) if len(tasks) <= 3 else math.ceil(math.sqrt(len(tasks)))
+    rows = math.ceil(len(tasks) / columns)
+    figure = Figure(figsize=(4 * columns, 2.8 * rows), layout="constrained")
+    for index, task in enumerate(tasks):
+        axes = figure.add_subplot(rows, columns, index + 1, title=task, xlabel="Frames", ylabel=comparison.metric)
+        for label in comparison.labels:
+            if curve := comparison.curves.get((task, label)):
+                color, (value, low, high) = _color(comparison, label), curve.estimate
+                whole = np.where(curve.runs == len(comparison.groups[task, label]), value, np.nan)
+                axes.fill_between(curve.frames, low, high, color=color, alpha=0.15, linewidth=0)
+                axes.plot(curve.frames, value, ":", color=color)
+                axes.plot(curve.frames, whole, ".-" if len(value) < 12 else "-", color=color)
+        axes.set_xlim(left=0)
+        axes.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5))
+    drawn = [label for label in comparison.labels if any((task, label) in comparison.curves for task in tasks)]
+    return _with_legend(figure, comparison, drawn)
+
+
+def aggregates(comparison: Comparison, scale: Scale) -> Figure:
+    labels = comparison.labels
+    figure = Figure(figsize=(6, 1.6 + 0.5 * len(labels)), layout="constrained")
+    for axes, name in zip(figure.subplots(2, 2, sharey=True).flat, AGGREGATES, strict=True):
+        for row, label in enumerate(labels):
+            value, low, high = comparison.aggregates[scale.name, label][name]
+            axes.barh(row, high - low, 0.6, low, color=_color(comparison, label), alpha=0.7)
+            axes.vlines(value, row - 0.3, row + 0.3, "black")
+        axes.set(title=name, ylim=(len(labels) - 0.5, -0.5))
+        axes.set_yticks(range(len(labels)), map(_shortened, labels))
+        _leave_margins(axes)
+    figure.supxlabel(f"{scale.name.capitalize()} score", fontsize="medium")
+    return figure
+
+
+def profiles(comparison: Comparison, scale: Scale) -> Figure:
+    pooled = np.concatenate([task for scores in scale.scores.values() for task in scores])
+    thresholds = np.linspace(min(0, pooled.min()), max(1, np.percentile(pooled, 90)), 100)
+    share = functools.partial(statistics.profile, thresholds=thresholds)
+    figure = Figure(figsize=(4, 2.8), layout="constrained")
+    axes = figure.add_subplot(xlabel=f"{scale.name.capitalize()} score", ylabel="Share of runs above it")
+    for label, scores in scale.scores.items():
+        value, low, high = statistics.bootstrap(share, scores, resamples=statistics.FEW_RESAMPLES)
+        axes.fill_between(thresholds, low, high, color=_color(comparison, label), alpha=0.15, linewidth=0)
+        axes.plot(thresholds, value, color=_color(comparison, label))
+    return _with_legend(figure, comparison, comparison.labels)
+
+
+def encode(figure: Figure, format_: str) -> bytes:
+    output = io.BytesIO()
+    figure.savefig(output, format=format_, dpi=130 if figure.get_figwidth() < 15 else 70)
+    return output.getvalue()
+
+
+def _color(comparison: Comparison, label: str) -> tuple:
+    index, count = comparison.labels.index(label), len(comparison.labels)
+    return matplotlib.colormaps["tab10"](index) if count <= 10 else matplotlib.colormaps["turbo"](index / (count - 1))
+
+
+def _shortened(label: str) -> str:
+    return label if len(label) <= 45 else f"{label[:20]}…{label[-24:]}"
+
+
+def _leave_margins(axes: Axes) -> None:
+    axes.use_sticky_edges = False
+    axes.margins(x=0.08)
+    axes.xaxis.set_major_locator(MaxNLocator(4))
+
+
+def _with_legend(figure: Figure, comparison: Comparison, labels: Sequence[str]) -> Figure:
+    names = [_shortened(label) for label in labels]
+    columns = max(1, min(len(names), int(figure.get_figwidth() / (0.7 + 0.07 * max(map(len, names), default=0)))))
+    figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(names) / columns))
+    handles = [Line2D([], [], color=_color(comparison, label)) for label in labels]
+    figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
+    return figure

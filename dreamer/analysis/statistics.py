@@ -1,0 +1,64 @@
+"""Aggregates with stratified bootstrap intervals (Agarwal et al. 2021, arXiv 2108.13264).
+
+`Scores` has one array per task, with the runs on its last axis. Tasks may have different numbers of runs.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+Scores = Sequence[np.ndarray]
+RESAMPLES, FEW_RESAMPLES = 50_000, 2_000
+VALUES_AT_ONCE = 2_000_000
+
+
+class Estimate(NamedTuple):
+    """A statistic of the data itself, and its 95% percentile interval."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def iqm(scores: Scores) -> np.ndarray:
+    """The mean of all runs of all tasks, without the lowest and the highest quarter."""
+    pooled = np.sort(np.concatenate(scores, -1))
+    quarter = pooled.shape[-1] // 4
+    return pooled[..., quarter : pooled.shape[-1] - quarter].mean(-1)
+
+
+def median(scores: Scores) -> np.ndarray:
+    return np.median([task.mean(-1) for task in scores], 0)
+
+
+def mean(scores: Scores) -> np.ndarray:
+    return np.mean([task.mean(-1) for task in scores], 0)
+
+
+def optimality_gap(scores: Scores) -> np.ndarray:
+    """How far runs fall short of 1, on average. Lower is better."""
+    return 1 - np.minimum(np.concatenate(scores, -1), 1).mean(-1)
+
+
+def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
+    """The share of all runs [..., thresholds] that lie above each threshold."""
+    pooled = np.concatenate(scores, -1)
+    return np.stack([(pooled > threshold).mean(-1) for threshold in thresholds], -1)
+
+
+def probability_of_improvement(ours: Scores, theirs: Scores) -> np.ndarray:
+    """The chance that one of our runs beats one of theirs on a task drawn at random. A tie counts half."""
+    signs = (np.sign(x[..., :, None] - y[..., None, :]).mean((-2, -1)) for x, y in zip(ours, theirs, strict=True))
+    return (np.mean(list(signs), 0) + 1) / 2
+
+
+def bootstrap(statistic: Callable[..., np.ndarray], *samples: Scores, resamples: int = RESAMPLES) -> Estimate:
+    """Redraw the runs of each task and each sample on their own. The tasks stay fixed."""
+    random, found = np.random.default_rng(0), []
+    size = sum(np.prod([len(task) for task in tasks]) for tasks in zip(*samples, strict=True))
+    at_once = max(1, VALUES_AT_ONCE // size)
+    for done in range(0, resamples, at_once):
+        count = min(at_once, resamples - done)
+        found.append(statistic(*([random.choice(task, (count, len(task))) for task in tasks] for tasks in samples)))
+    return Estimate(statistic(*samples), *np.percentile(np.concatenate(found), [2.5, 97.5], axis=0))

@@ -1,0 +1,1 @@
+"""Studies: variants times tasks times seeds, checked first and then run side by side."""
