@@ -18,6 +18,7 @@ defaults:
   atari_sticky: 0.25         # chance, per frame, that the previous action repeats
   atari_noops: 30            # an episode starts with 1 to this many idle frames
   dmc_camera: -1             # -1 picks camera 2 for quadruped and 0 otherwise
+  dmc_shadow_size: 0         # 0 is the task's own; 512 renders faster and changes about 0.2% of the pixels
   gym_pixels: False          # observe the frames of render() instead of the env's observation
   env_kwargs: {}             # arguments for a Gymnasium env's constructor: --env_kwargs.g 9.81
 
@@ -91,6 +92,7 @@ defaults:
   clip_rewards: tanh         # identity, tanh or sign; for training only
   normalize_rewards: False   # divide rewards by their root mean square
   vector_transform: identity # for vector observations: identity, symlog or standardize
+  shrink_images: 1           # the networks see images averaged over squares of this side
   center_images: False       # subtract the mean image, and count pixels in units of 64 levels instead of 255
   rssm:
     hidden: 1024
@@ -375,11 +377,19 @@ small:                       # learns on a laptop's CPU; gym is small already
   for dmc_vision:
     encoder.cnn_depth: 12
     decoder.cnn_depth: 12
+    dmc_shadow_size: 512
+    shrink_images: 2
     center_images: True
-    dataset.batch: 8
-    train_every: 4
-    model_opt.lr: 2e-3
-    loss_scales: {kl: 1.0, reward: 30.0}
+    prefill: 3000
+    pretrain: 300
+    train_every: 3
+    dataset: {batch: 8, length: 24}
+    imag_horizon: 15
+    loss_scales: {kl: 0.4, reward: 20.0}
+    model_opt.lr: 1.5e-3
+    actor.min_std: 0.3       # the model learns what actions do only if they vary
+    actor_opt.lr: 5e-4
+    critic_opt.lr: 1e-3
   for dmc_proprio:
     precision: float32
     loss_scales.kl: 0.01

@@ -42,13 +42,13 @@ class ModelFree(Agent):
         super().__init__(context, config, spaces, xla)
         self._shapes = {key: (*shape[:-1], config.frame_stack * shape[-1]) for key, shape in spaces.shapes.items()}
         self.inputs = Scaling(context, config, self._shapes)
-        encoder, actions = functools.partial(Encoder, context, self._shapes, config.encoder), spaces.action.size
+        encoder, actions = functools.partial(Encoder, context, self.inputs.shapes, config.encoder), spaces.action.size
         task = behavior(Setup(context, config, encoder, actions, spaces.action.discrete, envs=envs))
         self.behaviors = {"task": task}
         kind = IMITATION.get(config.imitation)
         self.imitation = kind(context, config.discriminator, encoder, actions, task.log_prob) if kind else None
 
-        blank = {key: tf.zeros((1, *shape)) for key, shape in self._shapes.items()}
+        blank = {key: tf.zeros((1, *shape)) for key, shape in self.inputs.shapes.items()}
         extras = task.act(blank, "train", context.generator())[1]
         stored = [(f"extras/{name}", np.float32, tuple(value.shape[1:])) for name, value in extras.items()]
         self.row_type = np.dtype([*self.row_type.descr, *stored])

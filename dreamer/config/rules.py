@@ -60,7 +60,7 @@ RANGES: list[tuple[str, str, Callable[[float], bool]]] = [
         lambda x: 0 <= x <= 1,
     ),
     (
-        r"steps|action_repeat|(train|log|eval|save|imag)_every|keep_checkpoints|target_episodes|worker_timeout"
+        r"steps|action_repeat|shrink_images|(train|log|eval|save|imag)_every|keep_checkpoints|target_episodes|worker_timeout"
         r"|eval_time_limit|slow_target_update|replay\.(capacity|max_gb)|dataset\.batch|rssm\.(hidden|deter|stoch)"
         r"|[\w.]+\.(cnn_depth|mlp_layers|units|reward_scale|eps|clip|n_step|epochs|minibatches)|qrdqn\.quantiles"
         r"|(mpo|qrdqn|apex|ddpg|qtopt)\.layers|mpo\.(states|samples|policy_every)|apex\.target_every|qtopt\.lag"
@@ -69,7 +69,7 @@ RANGES: list[tuple[str, str, Callable[[float], bool]]] = [
         lambda x: 0 < x < math.inf,
     ),
     (
-        r"seed|prefill|pretrain|train_steps|eval_eps|time_limit|max_minutes|expl_until|atari_noops|actor_ent"
+        r"seed|prefill|pretrain|train_steps|eval_eps|time_limit|max_minutes|expl_until|atari_noops|dmc_shadow_size|actor_ent"
         r"|(loss_scales|kl|rssm|actor|critic|mpo|qrdqn|disagreement|\w+_head|\w+_opt)\..*"
         r"|(apex|ddpg|qtopt|on_policy|trpo|discriminator|ray)\..*",
         "0 or more",

@@ -53,9 +53,13 @@ def task_id(task: str) -> str:
 class Control(gymnasium.Env):
     """Repeats actions itself, so that only the frames that the agent sees are rendered."""
 
-    def __init__(self, task: str, seed: int, size: tuple[int, ...], repeat: int, camera: int, pixels: bool) -> None:
+    def __init__(
+        self, task: str, seed: int, size: tuple[int, ...], repeat: int, camera: int, pixels: bool, shadow_size: int = 0
+    ) -> None:
         domain, name = _tasks()[task]
         self._env = _suite().load(domain, name, task_kwargs={"random": seed})
+        if shadow_size:
+            self._env.physics.model.vis.quality.shadowsize = shadow_size
         self._camera = camera if camera >= 0 else 2 if domain == "quadruped" else 0
         self._size, self._repeat, self._pixels = size, repeat, pixels
         has_gl = os.environ.get("MUJOCO_GL") not in ("off", "disable")

@@ -45,5 +45,6 @@ def make_env(config: Config, seed: int, factory: EnvFactory | None = None) -> Ro
     else:
         from dreamer.envs.dmc import Control
 
-        env = Control(config.task, seed, size, repeat, config.dmc_camera, pixels=config.suite == "dmc_vision")
+        pixels = config.suite == "dmc_vision"
+        env = Control(config.task, seed, size, repeat, config.dmc_camera, pixels, config.dmc_shadow_size)
     return RowEnv(env, seed, size, time_limit=config.time_limit)

@@ -5,10 +5,13 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from dreamer.config import Config
+from dreamer.errors import UserError
+from dreamer.nets.layers import leading
 from dreamer.nets.module import Context, Module
 from dreamer.nets.observations import Shapes
 from dreamer.nets.transforms import Standardize, Symlog, Transform
 
+MIN_SIDE = 8  # The least that a CNN reads.
 CLIPS = {"identity": tf.identity, "tanh": tf.tanh, "sign": tf.sign}
 
 
@@ -41,9 +44,35 @@ class CenteredPixels(Transform):
         return tf.saturate_cast(tf.round(y * self.UNIT + self.mean), tf.uint8)
 
 
+class Shrunk(Transform):
+    """Averages squares of `factor` pixels a side before the `inner` transform. Its inverse repeats them."""
+
+    def __init__(self, factor: int, inner: Transform) -> None:
+        self._factor, self.inner = factor, inner
+
+    def update(self, x: tf.Tensor) -> None:
+        self.inner.update(self._average(x))
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        return self.inner(self._average(x))
+
+    def invert(self, y: tf.Tensor) -> tf.Tensor:
+        return tf.repeat(tf.repeat(self.inner.invert(y), self._factor, -2), self._factor, -3)
+
+    def _average(self, x: tf.Tensor) -> tf.Tensor:
+        x = tf.convert_to_tensor(x)
+        y = tf.nn.avg_pool2d(
+            tf.cast(tf.reshape(x, (-1, *x.shape[-3:])), tf.float32), self._factor, self._factor, "VALID"
+        )
+        return tf.reshape(y, (*leading(x, 3), *y.shape[1:]))
+
+
 class Scaling(Module):
+    """`shapes` are those of the scaled observations."""
+
     def __init__(self, context: Context, config: Config, shapes: Shapes) -> None:
-        self.scaling = {key: _transform(context, shape, config) for key, shape in shapes.items()}
+        self.shapes = {key: _shrunk(shape, config.shrink_images) for key, shape in shapes.items()}
+        self.scaling = {key: _transform(context, shape, config) for key, shape in self.shapes.items()}
         self.reward_scaling = Standardize(context, center=False) if config.normalize_rewards else Transform()
         self._clip = CLIPS[config.clip_rewards]
 
@@ -60,9 +89,18 @@ class Scaling(Module):
         self.reward_scaling.update(self._clip(batch["reward"]))
 
 
+def _shrunk(shape: tuple[int, ...], factor: int) -> tuple[int, ...]:
+    if len(shape) != 3:
+        return shape
+    if any(side % factor or side < MIN_SIDE * factor for side in shape[:2]):
+        raise UserError(f"shrink_images must divide {shape[0]} and {shape[1]}, and leave {MIN_SIDE} pixels a side.")
+    return shape[0] // factor, shape[1] // factor, shape[2]
+
+
 def _transform(context: Context, shape: tuple[int, ...], config: Config) -> Transform:
     if len(shape) == 3:
-        return CenteredPixels(context, shape) if config.center_images else Pixels()
+        pixels = CenteredPixels(context, shape) if config.center_images else Pixels()
+        return Shrunk(config.shrink_images, pixels) if config.shrink_images > 1 else pixels
     if config.vector_transform == "standardize":
         return Standardize(context, shape)
     return Symlog() if config.vector_transform == "symlog" else Transform()

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from dreamer.agents.base import Agent
 
 # These change what the weights mean without changing their shapes.
-SAME_MEANING = ("vector_transform", "center_images", "rssm.discrete", "rssm.layer_norm")
+SAME_MEANING = ("vector_transform", "center_images", "shrink_images", "rssm.discrete", "rssm.layer_norm")
 
 
 def _transferred(agent: "Agent") -> dict:

@@ -34,10 +34,10 @@ class WorldModel(Scaling):
     def __init__(self, context: Context, config: Config, shapes: Shapes, actions: int) -> None:
         super().__init__(context, config, shapes)
         self.context, self.config = context, config
-        self.encoder = Encoder(context, shapes, config.encoder)
+        self.encoder = Encoder(context, self.shapes, config.encoder)
         self.rssm = Rssm(context, config.rssm, actions, self.encoder.size)
         self.size = self.rssm.size
-        self.decoder = Decoder(context, self.size, shapes, config.decoder)
+        self.decoder = Decoder(context, self.size, self.shapes, config.decoder)
         self.reward = scalar_head(context, self.size, config.reward_head)
         self.discount = BinaryHead(context, self.size, **config.discount_head) if config.pred_discount else None
 
