@@ -7,7 +7,6 @@ import argparse
 import contextlib
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -15,20 +14,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-import psutil
 
 from dreamer import train
 from dreamer.errors import UserError, exit_status
 from dreamer.rollout.ray_cluster import private_variables
 
-
-def kill(process: subprocess.Popen) -> None:
-    """As if its machine had lost power."""
-    if process.poll() is None:
-        for member in [*psutil.Process(process.pid).children(recursive=True), process]:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                member.kill()
-        process.wait()
+NODE = {"num_cpus": 1, "object_store_memory": 200_000_000, "include_dashboard": False}  # Room for one worker.
 
 
 def read_lines(run: Path) -> list[dict]:
@@ -54,25 +45,21 @@ def main() -> None:
     parser.add_argument("run", type=Path, help="a new run folder")
     options, flags = parser.parse_known_args()
     with contextlib.ExitStack() as stack:
-        environment = os.environ | stack.enter_context(private_variables())
+        os.environ.update(stack.enter_context(private_variables()))  # Ray reads these when it is imported.
+        from ray.cluster_utils import Cluster
 
-        def start(*command: object) -> subprocess.Popen:
-            process = subprocess.Popen([sys.executable, *map(str, command)], env=environment, stdout=subprocess.DEVNULL)
-            stack.callback(kill, process)
-            return process
-
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
-        node = ("-m", "ray.scripts.scripts", "start", "--block", "--num-cpus=1", "--object-store-memory=200000000")
-        start(*node, "--head", f"--port={port}", "--include-dashboard=false")
-        second = start(*node, f"--address=127.0.0.1:{port}")
-        ray = ("--workers", "ray", "--ray.address", f"127.0.0.1:{port}", "--envs", 4, "--ray.envs_per_worker", 2)
-        learner = start(train.__file__, *flags, *ray, "--log_every", 200, "--logdir", options.run)
+        cluster = Cluster(shutdown_at_exit=False)
+        stack.callback(cluster.shutdown)
+        _, second = (cluster.add_node(**NODE) for _ in range(2))
+        ray = ["--workers", "ray", "--ray.address", cluster.address, "--envs", "4", "--ray.envs_per_worker", "2"]
+        command = [sys.executable, train.__file__, *flags, *ray, "--log_every", "200", "--logdir", options.run]
+        learner = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        stack.callback(learner.kill)
 
         wait_for_training(learner, options.run, 2)
-        kill(second)
+        cluster.remove_node(second, allow_graceful=False)  # kill -9
         wait_for_training(learner, options.run, 1)
-        start(*node, f"--address=127.0.0.1:{port}")
+        cluster.add_node(**NODE)
         wait_for_training(learner, options.run, 2)
         if learner.wait():
             raise UserError(f"The run ended with status {learner.returncode}.")

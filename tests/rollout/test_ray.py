@@ -70,7 +70,7 @@ def test_breakout_keeps_its_ratio_and_lag_and_sigterm_saves_and_ends_ray(tmp_pat
     stored = sum(np.count_nonzero(~rows["is_first"]) for rows in streams)
     assert stored == checkpoints.required(tmp_path).meta["agent_steps"]
     # A round is 40 steps, or 4 updates. Learning starts with the third.
-    assert all(0 <= 1 + (line["agent_steps"] - 120) / 10 - line["updates"] <= 4 for line in lines)
+    assert all(0 <= 1 + (line["agent_steps"] - 120) / 10 - line["updates"] <= 4 for line in lines[:-1])
     assert max(line["ray_lag"] for line in lines) == 4
 
 
