@@ -7,6 +7,7 @@ import argparse
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -43,6 +44,7 @@ def wait_for_training(learner: subprocess.Popen, run: Path, workers: int) -> Non
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run", type=Path, help="a new run folder")
+    parser.add_argument("--stop_at", type=int, help="stop the run once the node is back and it has these agent steps")
     options, flags = parser.parse_known_args()
     with contextlib.ExitStack() as stack:
         os.environ.update(stack.enter_context(private_variables()))  # Ray reads these when it is imported.
@@ -61,7 +63,13 @@ def main() -> None:
         wait_for_training(learner, options.run, 1)
         cluster.add_node(**NODE)
         wait_for_training(learner, options.run, 2)
-        if learner.wait():
+        while (
+            options.stop_at and learner.poll() is None and read_lines(options.run)[-1]["agent_steps"] < options.stop_at
+        ):
+            time.sleep(1)
+        if options.stop_at:
+            learner.terminate()
+        if learner.wait() not in (0, 128 + signal.SIGTERM):
             raise UserError(f"The run ended with status {learner.returncode}.")
 
     lines = read_lines(options.run)

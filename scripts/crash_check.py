@@ -21,7 +21,7 @@ from dreamer.files import DAMAGED, read_arrays
 from dreamer.replay.archive import list_files
 from dreamer.run import checkpoints
 
-START_UP_SHARE, START_UP_SECONDS, TRAINING_SECONDS = 0.2, 12, 2
+START_UP_SHARE, START_UP_SECONDS = 0.2, 12
 
 
 def check(condition: object, problem: str) -> None:
@@ -48,14 +48,19 @@ def inspect(run: Path, known: dict[str, bytes]) -> int:
     return sum(file.steps for file in files)
 
 
-def kill_at_random(process: subprocess.Popen, run: Path, chance: random.Random) -> None:
-    before = checkpoints.numbered(run)
+def saved_steps(run: Path) -> int:
+    return max((int(path.stem) for path in checkpoints.numbered(run)), default=0)
+
+
+def kill_at_random(process: subprocess.Popen, run: Path, spacing: int, chance: random.Random) -> None:
+    """While it starts up, or up to a second after it has saved a random number of new steps."""
     if chance.random() < START_UP_SHARE:
         time.sleep(chance.uniform(0, START_UP_SECONDS))
     else:
-        while checkpoints.numbered(run) == before and process.poll() is None:
+        goal = saved_steps(run) + chance.randint(1, spacing)
+        while saved_steps(run) < goal and process.poll() is None:
             time.sleep(0.05)
-        time.sleep(chance.uniform(0, TRAINING_SECONDS))
+        time.sleep(chance.random())
     check(process.poll() is None, f"the run ended by itself with status {process.returncode}; raise --steps")
     process.kill()
     process.wait()
@@ -65,11 +70,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run", type=Path, help="a new run folder")
     parser.add_argument("--kills", type=int, default=50)
+    parser.add_argument("--spacing", type=int, default=500, help="at most about this many agent steps between kills")
     options, flags = parser.parse_known_args()
     run, known, chance = options.run, dict[str, bytes](), random.Random(0)
     command = [sys.executable, train.__file__, "--save_every", "0.5", *flags, "--logdir", run]
     for kill in range(1, options.kills + 1):
-        kill_at_random(subprocess.Popen(command, stdout=subprocess.DEVNULL), run, chance)
+        kill_at_random(subprocess.Popen(command, stdout=subprocess.DEVNULL), run, options.spacing, chance)
         print(f"Kill {kill}: {inspect(run, known):,} steps in {len(known):,} files are intact.", flush=True)
 
     check(subprocess.run(command).returncode == 0, "the last launch failed")

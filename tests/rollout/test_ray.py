@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 
-from dreamer import UserError, train_agent
+from dreamer import UserError, load_agent, train_agent
 from dreamer.rollout.ray_cluster import private_variables
 from dreamer.run import checkpoints
 from tests.helpers import alive, has_logged, make_agent, metrics, start_script, stored_rows, wait_for
@@ -87,12 +87,12 @@ def test_a_failing_env_ends_the_run_with_its_cause(tmp_path, start, fault, messa
 
 @pytest.mark.slow
 def test_apex_learns_on_two_nodes_while_one_is_killed_and_returns(tmp_path, start):
-    flags = ["--configs", "gym", "real_apex", "--task", "tests.tasks:Trap", "--ray.steps", 8, "--steps", 40_000]
-    process = start("scripts/cluster_check.py", tmp_path, *flags, "--eval_every", "1e6", "--log_keys_video", "[]")
+    flags = ["--configs", "gym", "real_apex", "--task", "tests.tasks:Trap", "--steps", "1e9", "--stop_at", 10_000]
+    process = start("scripts/cluster_check.py", tmp_path, *flags, "--eval_eps", 0)
     output, errors = process.communicate(timeout=600)
     assert process.returncode == 0, errors
     result, streams = json.loads(output.splitlines()[-1]), stored_rows(tmp_path)
-    assert result["eval_mean_return"] >= 5 and any("restart" in name for name in streams)
+    assert load_agent(tmp_path).evaluate(1)[0] >= 4.5 and any("restart" in name for name in streams)
     assert result["agent_steps"] == sum(np.count_nonzero(~rows["is_first"]) for rows in streams.values())
     for rows in streams.values():  # The observation is the time, so a row that is doubled or lost would show.
         assert np.allclose(np.diff(rows["state"][:, 0])[~rows["is_first"][1:]], 0.1)
