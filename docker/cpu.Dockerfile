@@ -2,7 +2,6 @@
 FROM debian:12.15-slim
 
 # OSMesa renders dm-control without a display. KubeRay's probes use wget.
-# hadolint ignore=DL3008
 RUN apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates libosmesa6 python3-venv wget \
  && rm -rf /var/lib/apt/lists/*

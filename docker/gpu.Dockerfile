@@ -4,7 +4,6 @@
 FROM debian:12.15-slim
 
 # EGL renders dm-control on the GPU, and OSMesa without one. KubeRay's probes use wget.
-# hadolint ignore=DL3008
 RUN apt-get update \
  && apt-get install -y --no-install-recommends ca-certificates libegl1 libgl1 libopengl0 libosmesa6 python3-venv wget \
  && rm -rf /var/lib/apt/lists/* \
