@@ -7,7 +7,7 @@ from dreamer import UserError, load_config
 from dreamer.nets import Context, Dense, Module, Optimizer, TwoHotHead, distributions
 from dreamer.nets.layers import Conv, TransposedConv, add_bias
 from dreamer.nets.observations import Decoder, Encoder
-from dreamer.nets.scaling import CenteredPixels
+from dreamer.nets.scaling import CenteredPixels, Scaling
 from dreamer.nets.transforms import ReturnRange, Standardize, symexp, symlog
 from tests.helpers import changed, snapshot
 
@@ -157,3 +157,15 @@ def test_centred_pixels_lose_the_background_and_come_back_exactly():
     transform.update(frames[2:])
     assert transform(frames).numpy().sum((1, 2, 3)).tolist() == [-1.5, -0.5, 0.5, 1.5]
     assert np.array_equal(transform.invert(transform(frames)), frames)
+
+
+def test_shrunk_images_are_averages_and_come_back_at_full_size():
+    config = load_config([], {"shrink_images": 2})
+    scaling, image = Scaling(Context(), config, {"image": (16, 20, 1)}), np.zeros((2, 3, 16, 20, 1), np.uint8)
+    image[1, 2, 2:4, 4:6, 0] = [[0, 100], [100, 204]]
+    scaled = scaling.scale({"image": image})["image"]
+    assert scaled.shape[2:] == scaling.shapes["image"] == (8, 10, 1)
+    image[1, 2, 2:4, 4:6] = 101
+    assert np.array_equal(scaling.scaling["image"].invert(scaled), image)
+    with pytest.raises(UserError, match="shrink_images must divide 17 and 20"):
+        Scaling(Context(), config, {"image": (17, 20, 1)})

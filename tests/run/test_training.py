@@ -177,6 +177,13 @@ def test_live_foreign_and_newer_folders_are_refused(run, tmp_path):
         resume(tmp_path)
 
 
+def test_a_lock_file_that_a_dead_run_left_on_another_host_is_not_in_the_way(run):
+    (run / ".lock").write_text("1\nanother-host\n")
+    resume(run, eval_eps=0, workers="process", envs=2, steps=540)
+    assert metrics(run)[-1]["updates"] == 110
+    assert {rows["image"].shape[1:] for rows in stored_rows(run).values()} == {(64, 64, 1)}
+
+
 def test_config_and_checkpoints_alone_load_elsewhere_and_act_the_same(finished, run):
     for path in set(run.iterdir()) - {run / "config.yaml", run / "checkpoints"}:
         shutil.rmtree(path) if path.is_dir() else path.unlink()
