@@ -1,6 +1,7 @@
 """Stacking: defaults, then presets from left to right, then overrides."""
 
 import functools
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,11 +30,12 @@ def load_config(
     suite = _suite(_apply(defaults, _for_suite(entries + given, None)))
     config = Config({**_apply(defaults, _for_suite(entries + given, suite)), "suite": suite})
     if config.imitation != "none" and config.agent == "dreamer" and "real_ppo" not in configs:
-        return load_config([*configs[:1], "real_ppo", *configs[1:]], overrides, config_file)  # The usual learner.
+        at = next((index for index, name in enumerate(configs) if name == config.imitation), len(configs))
+        return load_config([*configs[:at], "real_ppo", *configs[at:]], overrides, config_file)  # The usual learner.
     implied = rules.implied(config)
     for key in implied.keys() & {entry.key for entry in given}:
         if config[key] != implied[key]:
-            raise UserError(f"{key} is {implied[key]} in an on-policy or offline run like this one. Leave it out.")
+            warnings.warn(f"{key} is {implied[key]} in this on-policy or offline run, not {config[key]}.", stacklevel=2)
     config = config.replace(implied)
     rules.check_together(config)
     return config

@@ -10,7 +10,7 @@ import dataclasses
 import time
 import warnings
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -136,7 +136,7 @@ class RayWorkers:
         return found
 
     @contextlib.contextmanager
-    def watching(self, worker: Worker) -> Any:
+    def watching(self, worker: Worker) -> Iterator[None]:
         """An environment's own error ends the run. A worker that has died is replaced."""
         try:
             yield

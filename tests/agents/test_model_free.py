@@ -99,7 +99,6 @@ def test_a_prioritised_run_repeats_resumes_and_loads(tmp_path):
         ("real_mpo gail", "CartPole-v1", {"demos": "tests/data"}, "gail cannot teach mpo"),
         ("real_mpo plan2explore", "CartPole-v1", {}, "needs a world model"),
         ("real_ppo", "CartPole-v1", {"workers": "ray"}, "older weights"),
-        ("real_ppo", "CartPole-v1", {"prefill": 5}, "prefill is 0 in an on-policy"),
         ("real_ppo", "CartPole-v1", {"episodes_from": "tests/data"}, "cannot learn from old episodes"),
         ("real_ppo", "CartPole-v1", {"init_from": "tests/data/run_format_1"}, "no world model to start from"),
         ("real_ppo", "CartPole-v1", {"demos": "tests/data"}, "demos is for the gail and airl presets"),
@@ -116,6 +115,11 @@ def test_what_cannot_work_is_refused_before_anything_is_written(tmp_path, preset
     assert not list(tmp_path.iterdir())
 
 
+def test_a_setting_that_the_queue_overrules_is_pointed_out():
+    with pytest.warns(UserWarning, match="prefill is 0 in this on-policy or offline run, not 5"):
+        assert load_config(["gym", "real_ppo"], {"prefill": 5}).prefill == 0
+
+
 def test_imitation_takes_ppo_unless_another_learner_is_named():
-    stacks = ("gym gail", "gym real_trpo airl", "gym airl real_trpo")
+    stacks = ("defaults gym gail", "gym real_trpo airl", "gym airl real_trpo")
     assert [load_config(stack.split()).behavior for stack in stacks] == ["ppo", "trpo", "trpo"]

@@ -86,6 +86,17 @@ def test_a_failing_env_ends_the_run_with_its_cause(tmp_path, start, fault, messa
 
 
 @pytest.mark.slow
+def test_a_hung_worker_is_replaced_and_ray_ends_with_a_killed_parent(tmp_path, start):
+    hangs = ["--task", "tests.tasks:Faulty", "--env_kwargs", "{fault: hang, at: 50}", "--worker_timeout", 45]
+    process = start("dreamer/train.py", "--configs", "gym", "real_apex", "debug", *hangs, *RAY, "--logdir", tmp_path)
+    wait_for(has_logged(tmp_path, '"agent_steps": 64'), process)
+    children = psutil.Process(process.pid).children(recursive=True)
+    process.kill()
+    wait_for(lambda: not alive(children))
+    assert "gave no answer for 45 s. Starting replacement 1." in process.communicate()[1]
+
+
+@pytest.mark.slow
 def test_apex_learns_on_two_nodes_while_one_is_killed_and_returns(tmp_path, start):
     flags = ["--configs", "gym", "real_apex", "--task", "tests.tasks:Trap", "--steps", "1e9", "--stop_at", 10_000]
     process = start("scripts/cluster_check.py", tmp_path, *flags, "--eval_eps", 0)
