@@ -99,7 +99,7 @@ def test_update_matches_the_authors(path, xla, monkeypatch):
         spy(monkeypatch, owner, method, seen)
 
     def learn(batch):
-        metrics = agent.learn(batch)
+        metrics, _ = agent.learn(batch)
         observed, imagined, latents = seen["loss"][1], seen["imagine"], model.rssm.latents
         posterior, prior = latents.distribution(observed.posterior), latents.distribution(observed.prior)
         tensors = {

@@ -145,7 +145,7 @@ class RayWorkers:
             if isinstance(cause, UserError):
                 raise UserError(*cause.args) from None
             if not isinstance(cause, ray.exceptions.RayError):
-                raise UserError(f"An environment failed in its worker:\n{error.traceback_str.rstrip()}") from None
+                raise UserError(f"An environment failed in its worker:\n{error}") from None
             self.replace(worker, "died")
         except ray.exceptions.RayError:
             self.replace(worker, "died")
