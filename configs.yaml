@@ -535,7 +535,9 @@ real_a2c:
   behavior: a2c
   dataset.length: 6
   for gym:
-    dataset.length: 9
+    dataset.length: 17
+    discount: 0.99
+    on_policy: {gae_lambda: 0.95, entropy: 0.01, opt.lr: 1e-3}
   for atari, dmc_vision, dmc_proprio:
     on_policy: {gae_lambda: 1.0, opt.lr: 5e-4}
 
