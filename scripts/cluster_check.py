@@ -20,7 +20,8 @@ from dreamer import train
 from dreamer.errors import UserError, exit_status
 from dreamer.rollout.ray_cluster import private_variables
 
-NODE = {"num_cpus": 1, "object_store_memory": 200_000_000, "include_dashboard": False}  # Room for one worker.
+# Room for one worker.
+NODE: dict = {"num_cpus": 1, "object_store_memory": 200_000_000, "include_dashboard": False}
 
 
 def read_lines(run: Path) -> list[dict]:
