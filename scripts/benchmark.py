@@ -1,76 +1,242 @@
-"""Time one update on rows from random play: python scripts/benchmark.py --configs atari --task Breakout
+"""Time a preset on this machine: python scripts/benchmark.py --configs atari --task Breakout
 
-It takes the flags of dreamer/train.py, and --updates N (default 5). The last line is JSON.
+It takes the flags of dreamer/train.py, trains briefly in a temporary folder, and prints a table. The last line is JSON.
 """
 
+import argparse
+import collections
+import contextlib
+import functools
+import importlib.metadata
+import io
+import itertools
 import json
+import math
+import platform
+import re
 import resource
 import statistics
 import sys
+import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from unittest import mock
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import numpy as np
 
 from dreamer import load_config
+from dreamer.config import Config
 from dreamer.config.flags import parse_flags
 from dreamer.envs.suites import make_env, standard_task
 from dreamer.errors import UserError, exit_status
 from dreamer.rollout.driver import random_policy
 from dreamer.rollout.workers import step_and_reset
+from dreamer.run import launch
 from dreamer.run.build import build_agent, check_names
 from dreamer.run.device import select_device
 
+if TYPE_CHECKING:
+    from dreamer.agents.base import Agent
 
-def seconds(call: Callable[[], object], repeats: int) -> list[float]:
+WARM_UP = 2  # Updates that are not counted.
+MAX_STEPS = 10_000  # For the rate of a fast environment.
+Figures = dict[str, Any]
+
+
+class Enough(Exception):
+    """Ends a training run that has been timed for long enough."""
+
+
+def seconds(call: Callable[[], object], repeats: int) -> float:
+    """The median time of a call, after one to warm up."""
     times = []
-    for _ in range(repeats):
+    for _ in range(1 + repeats):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
-    return times
+    return statistics.median(times[1:])
+
+
+def train(agent: "Agent", marks: list[tuple[float, int]], **settings: Any) -> None:
+    """Run the real loop. `marks` gets the time and the agent steps at its start and before each update."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.object(launch, "build_agent", lambda *_: agent),
+        mock.patch.object(agent, "set_step", lambda steps: marks.append((time.perf_counter(), steps))),
+        contextlib.redirect_stdout(io.StringIO()),
+        contextlib.suppress(Enough),
+    ):
+        launch.launch_run(agent.config.replace({"logdir": f"{folder}/run", "eval_eps": 0, **settings}))
+
+
+def time_training(agent: "Agent", repeats: int, least_seconds: float) -> tuple[Figures, Any]:
+    """The figures of a real run with a short prefill, and its last batch."""
+    start = time.perf_counter()
+    agent.trace()
+    tracing, update, config = time.perf_counter() - start, agent.update, agent.config
+    marks: list[tuple[float, int]] = []
+    times: list[float] = []
+    batches = []
+
+    def timed(batch: Any) -> Any:
+        if len(times) >= WARM_UP + repeats and marks[-1][1] > marks[-2][1]:  # At the start of a round of updates.
+            first = next(mark for before, mark in itertools.pairwise(marks[WARM_UP:]) if mark[1] > before[1])
+            duration, steps = np.subtract(marks[-1], first)
+            if duration > least_seconds:
+                figures["fps"] = steps * config.action_repeat / duration
+                raise Enough
+        batches[:], start = [batch], time.perf_counter()
+        result = update(batch)
+        result[0].numpy()  # Waits for the device.
+        times.append(time.perf_counter() - start)
+        return result
+
+    figures: Figures = {}
+    with mock.patch.object(agent, "update", timed):
+        train(agent, marks, prefill=min(config.prefill, 1000), pretrain=min(config.pretrain, 1), steps=10**12)
+    figures["peak_memory_gb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return {"first_update_s": tracing + times[0], "update_s": statistics.median(times[WARM_UP:]), **figures}, batches[0]
+
+
+def time_parts(agent: Any, batch: Any, repeats: int) -> Figures:
+    """Each part of a Dreamer's update as a graph of its own, with its gradients."""
+    import tensorflow as tf
+
+    model, noise = agent.world_model, agent.context.noise
+    signature = tf.TensorSpec.from_tensor
+    embed, features, *_ = agent.compile(lambda batch: model.observe(batch, noise), agent.batch_signature())(batch)
+
+    def gradients(function: Callable) -> Callable:
+        def part(*inputs: Any) -> list:
+            with agent.model_opt.tape() as tape:
+                tape.watch(inputs[1:])
+                outputs = function(*inputs)
+            return [x for x in tape.gradient(outputs, [*inputs[1:], *model.weights().values()]) if x is not None]
+
+        return part
+
+    def dynamics(batch: Any, embed: tf.Tensor) -> tuple:
+        states, posterior = model.rssm.observe(embed, batch["action"], batch["is_first"], noise)
+        return states, posterior, model.rssm.prior()(states.deter)
+
+    heads = [head for head in (model.reward, model.discount) if head]
+    parts = {
+        "encoder": (gradients(lambda batch: model.encoder(model.scale(batch))),),
+        "rssm": (gradients(dynamics), embed),
+        "decoder": (gradients(lambda _, features: model.decoder(features)), features),
+        "heads": (gradients(lambda _, features: [head(features) for head in heads]), features),
+        "model_optimizer": (lambda _: agent.model_opt.apply(tf.nest.map_structure(tf.identity, model.weights())),),
+        "behavior": (agent.learn_behaviors, features),
+    }
+    figures = {}
+    for name, (function, *inputs) in parts.items():
+        part = agent.compile(function, agent.batch_signature(), *map(signature, inputs))
+        call = functools.partial(part, batch, *inputs)
+        figures[f"{name}_s"] = seconds(lambda call=call: (call(), tf.test.experimental.sync_devices()), repeats)
+    return figures
+
+
+def time_policy(agent: "Agent", batch: Any) -> Figures:
+    observation = {key: np.array(batch[key])[:1, 0] for key in (*agent.spaces.shapes, "is_first")}
+    state = agent.initial_state(1)
+    return {"policy_ms": 1000 * seconds(lambda: agent.policy(observation, state), 200)}
+
+
+def bare_steps(config: Config) -> Generator[None, None, None]:
+    """Random agent steps of the environment alone. For Atari that is the emulator, without reading its screen."""
+    env, random = make_env(config, config.seed), np.random.default_rng(config.seed)
+    with contextlib.closing(env):
+        env.reset()
+        while ale := getattr(env.env, "ale", None):
+            for action in random.choice(ale.getMinimalActionSet(), 1000):
+                for _ in range(config.action_repeat):
+                    ale.act(action)
+                if ale.game_over():
+                    ale.reset_game()
+                yield
+        policy = random_policy(env.spaces, config.seed)
+        while True:
+            for action in policy({"is_first": np.zeros(1000)}, None)[0]:
+                step_and_reset(env, action)
+                yield
+
+
+def time_collecting(agent: "Agent", batch: Any, repeats: int, least_seconds: float) -> Figures:
+    """The loop with an update and a policy that take no time. What remains would starve a fast device."""
+    config, bare, result = agent.config, bare_steps(agent.config), agent.update(batch)
+    guess = seconds(lambda: next(bare), 20)
+    steps = max(int(least_seconds / guess), 4 * config.envs * max(config.dataset.length, config.train_every))
+    steps = min(steps, MAX_STEPS)
+    draw, rounds = random_policy(agent.spaces, config.seed), []
+    decisions = itertools.cycle([draw({"is_first": np.zeros(config.envs)}, None) for _ in range(997)])
+    instant = {"update": lambda _: result, "policy": lambda *_: next(decisions), "report": lambda _: ({}, None)}
+    for _ in range(repeats):
+        start = time.perf_counter()
+        collections.deque(itertools.islice(bare, steps), maxlen=0)
+        alone, marks = (time.perf_counter() - start) / steps, list[tuple[float, int]]()
+        with mock.patch.multiple(agent, **instant):
+            train(agent, marks, prefill=steps * bool(config.prefill), pretrain=0, steps=2 * steps, workers="inline")
+        prefill, later = (np.divide(*np.subtract(marks[b], marks[a])) for a, b in ((0, 1), (1, -1)))
+        rounds.append((1000 * alone, alone / prefill, 1000 * (later - alone)))
+    bare.close()
+    return dict(zip(("env_step_ms", "prefill_share", "loop_overhead_ms"), np.median(rounds, 0), strict=True))
+
+
+def profile(agent: "Agent", batch: Any, folder: Path) -> None:
+    import tensorflow as tf
+
+    with tf.profiler.experimental.Profile(str(folder)):
+        for step in range(2):
+            with tf.profiler.experimental.Trace("train", step_num=step, _r=1):
+                agent.update(batch)[0].numpy()
+
+
+def machine(config: Config) -> Figures:
+    device, cpuinfo = select_device(config), Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    versions = {name: importlib.metadata.version(name) for name in ("tensorflow", "ale-py", "numpy")}
+    hardware = {"device": device.name, "processor": named[1] if named else platform.machine()}
+    return hardware | {"precision": device.precision, "xla": device.xla, "python": platform.python_version()} | versions
 
 
 def main() -> None:
-    if {"-h", "--help"} & set(sys.argv):
-        return print(__doc__)
-    configs, config_file, overrides = parse_flags(sys.argv[1:])
-    updates = str(overrides.pop("updates", "5"))
-    if not updates.isdecimal() or int(updates) == 0:
-        raise UserError("--updates must be a whole number above 0.")
-    config = load_config(configs or ["atari"], {"task": "Breakout", **overrides}, config_file)
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--repeats", type=int, default=5, help="each figure is the median of this many")
+    parser.add_argument("--seconds", type=float, default=3.0, help="the least time over which a rate is taken")
+    parser.add_argument("--update_only", action="store_true", help="time neither the parts nor the collecting")
+    parser.add_argument("--profile", type=Path, metavar="FOLDER", help="write a trace for TensorBoard's profiler")
+    parser.add_argument("--export", type=Path, metavar="FILE", help="write the update as StableHLO, and time nothing")
+    options, flags = parser.parse_known_args()
+    if options.repeats < 1 or not 0 <= options.seconds <= 600:
+        raise UserError("--repeats must be at least 1, and --seconds between 0 and 600.")
+    for path in filter(None, (options.profile, options.export)):
+        if not path.parent.is_dir() or (path.exists() and path.is_dir() == (path is options.export)):
+            raise UserError(f"Cannot write {path}. --export takes a file and --profile a folder, in one that exists.")
+    configs, config_file, overrides = parse_flags(flags)
+    unlimited = {"max_minutes": 0, "target_return": math.inf} | ({"xla": True, "jit": True} if options.export else {})
+    config = load_config(configs or ["atari"], {"task": "Breakout", **overrides, **unlimited}, config_file)
     config = config.replace({"task": standard_task(config)})
     check_names(config)
-    env = make_env(config, config.seed)
-    agent, device = build_agent(config, env.spaces), select_device(config)
+    with contextlib.closing(make_env(config, config.seed)) as env:
+        agent: Any = build_agent(config, env.spaces)
+    if options.export:
+        options.export.write_text(agent.update.stablehlo())
+        return print(f"Wrote {options.export}")
 
-    shape, policy = (config.dataset.batch, config.dataset.length), random_policy(env.spaces, config.seed)
-    rows = [env.reset()]
-    while len(rows) < shape[0] * shape[1]:
-        rows += step_and_reset(env, policy({"is_first": np.zeros(1)}, None)[0][0])
-    batch = {
-        key: np.array([row[key] for row in rows[: shape[0] * shape[1]]], spec.dtype.name).reshape(spec.shape)
-        for key, spec in agent.batch_signature().items()
-    }
-    times = seconds(lambda: agent.update(batch)[0].numpy(), 2 + int(updates))
-    observation = {key: batch[key][:1, 0] for key in (*env.spaces.shapes, "is_first")}
-    state = agent.initial_state(1)
-    latencies = seconds(lambda: agent.policy(observation, state), 200)
-    env.close()
-
-    results = {
-        "device": device.name,
-        "precision": device.precision,
-        "xla": device.xla,
-        "first_update_s": round(times[0], 2),
-        "update_s": round(statistics.median(times[2:]), 4),
-        "policy_ms": round(1000 * statistics.median(latencies), 2),
-        "peak_memory_gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9, 2),
-    }
-    print("\n".join(f"{name:<16}{value}" for name, value in results.items()))
+    figures, batch = time_training(agent, options.repeats, options.seconds)
+    figures |= time_policy(agent, batch)
+    if options.profile:
+        profile(agent, batch, options.profile)
+    if config.agent == "dreamer" and not options.update_only:
+        figures |= time_parts(agent, batch, options.repeats)
+    if not config.offline and not options.update_only:
+        figures |= time_collecting(agent, batch, options.repeats, options.seconds)
+    results = machine(config) | {name: float(f"{value:.3g}") for name, value in figures.items()}
+    print("\n".join(f"{name:<20}{value}" for name, value in results.items()))
     print(json.dumps(results))
 
 

@@ -30,7 +30,7 @@ class Agent(Module):
         # Separate streams, so that evaluating more or less often leaves training as it is.
         self.noise = {"update": context.noise, **{use: context.generator() for use in ("train", "eval", "report")}}
         self._exploring = config.explore != "none"
-        self._policies: dict[tuple[str, str], Callable] = {}
+        self._policies: dict[tuple[str, str, int], Callable] = {}
         self.metric_names: tuple[str, ...] = ()
         self.row_type = spaces.row_type()  # What the replay keeps of each row.
 
@@ -70,11 +70,12 @@ class Agent(Module):
     def policy(self, observation: Arrays, state: Any, mode: str = "train") -> tuple[np.ndarray, Any, Arrays]:
         """Act on a batch of observations with `is_first`. A state of None is the initial one."""
         behavior = "explorer" if self._exploring and mode == "train" else "task"
-        state = self.initial_state(len(observation["is_first"])) if state is None else state
-        if (behavior, mode) not in self._policies:
+        count = len(observation["is_first"])
+        state = self.initial_state(count) if state is None else state
+        if (behavior, mode, count) not in self._policies:
             act = functools.partial(self.act, behavior, mode)
-            self._policies[behavior, mode] = self.compile(act, *self._policy_signature())
-        action, state, extras = self._policies[behavior, mode](observation, state)
+            self._policies[behavior, mode, count] = self.compile(act, *self._policy_signature(count))
+        action, state, extras = self._policies[behavior, mode, count](observation, state)
         return action.numpy(), state, {key: value.numpy() for key, value in extras.items()}
 
     def policy_weights(self) -> tuple[bool, Arrays]:
@@ -110,7 +111,7 @@ class Agent(Module):
     def compile(self, function: Callable, *signature: Any) -> Callable:
         if not self.config.jit:
             return lambda *inputs: function(*tf.nest.map_structure(tf.convert_to_tensor, inputs))
-        return Compiled(function, signature, self._xla)
+        return Compiled(function, signature, self._xla, in_order=self.context.cpu_forms)
 
     def batch_signature(self) -> dict[str, tf.TensorSpec]:
         dataset = self.config.dataset
@@ -123,14 +124,14 @@ class Agent(Module):
     def _signature(self, leading: tuple, keys: Iterable[str]) -> dict[str, tf.TensorSpec]:
         return {key: tf.TensorSpec((*leading, *self.row_type[key].shape), self.row_type[key].base) for key in keys}
 
-    def _policy_signature(self) -> tuple:
-        state = tf.nest.map_structure(lambda x: tf.TensorSpec((None, *x.shape[1:]), x.dtype), self.initial_state(1))
-        return self._signature((None,), [*self.spaces.shapes, "is_first"]), state
+    def _policy_signature(self, count: int) -> tuple:
+        state = tf.nest.map_structure(tf.TensorSpec.from_tensor, self.initial_state(count))
+        return self._signature((count,), [*self.spaces.shapes, "is_first"]), state
 
     @functools.cached_property
     def _policy_variables(self) -> Mapping[str, tf.Variable]:
         """Those that collecting reads, found by tracing it. Random state is left out: each copy has its own."""
         acts = (functools.partial(self.act, name, "train") for name in self.behaviors)
-        read = {v.ref() for act in acts for v in Compiled(act, self._policy_signature(), xla=False).trace().variables}
+        read = {v.ref() for act in acts for v in Compiled(act, self._policy_signature(1)).trace().variables}
         found = {name: v for name, v in self.variables().items() if v.ref() in read and not name.startswith("noise.")}
         return types.MappingProxyType(found)  # Not a dict, whose variables would be saved a second time.

@@ -55,22 +55,24 @@ class Dreamer(Agent):
         with self.model_opt.tape() as tape:
             loss, observed, metrics = model.loss(batch)
         metrics |= self.model_opt.step(tape, loss)
-
         # Imagination uses the model's new weights, from the posteriors that it had before the step.
-        features = tf.stop_gradient(observed.features)
-        rows = slice(self.config.imag_every - 1, None, self.config.imag_every)
+        return metrics | self.learn_behaviors(batch, tf.stop_gradient(observed.features)), None
+
+    def learn_behaviors(self, batch: Tensors, features: tf.Tensor) -> Tensors:
+        """One update of each behaviour, imagining from the batch's features [B, T, F]."""
+        model, rows = self.world_model, slice(self.config.imag_every - 1, None, self.config.imag_every)
         start = tf.reshape(features[:, rows], (-1, model.size))
         is_terminal = tf.reshape(batch["is_terminal"][:, rows], (-1,))
 
         def experience(policy: Policy) -> Trajectory:
             return model.imagine(policy, start, is_terminal)
 
-        metrics |= self.behaviors["task"].update(experience)[0]
+        metrics = self.behaviors["task"].update(experience)[0]
         if "explorer" in self.behaviors:
             metrics |= self.curiosity.update(features, batch["action"], batch["is_first"])
             explored, _ = self.behaviors["explorer"].update(self.curiosity.wrap(experience))
             metrics |= {f"expl_{name}": value for name, value in explored.items()}
-        return metrics, None
+        return metrics
 
     def report(self, batch: Tensors) -> tuple[Tensors, tf.Tensor | None]:
         return self._report(batch)

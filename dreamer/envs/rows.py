@@ -25,19 +25,19 @@ class RowEnv:
         self, env: gymnasium.Env, seed: int, max_size: tuple[int, ...], repeat: int = 1, time_limit: int = 0
     ) -> None:
         self.spaces = Spaces(env.observation_space, env.action_space, max_size)
-        self._env, self._repeat, self._time_limit = env, repeat, time_limit
+        self.env, self._repeat, self._time_limit = env, repeat, time_limit
         self._seed: int | None = seed
         self._steps = 0
 
     def reset(self) -> Row:
-        observation, info = self._env.reset(seed=self._seed)
+        observation, info = self.env.reset(seed=self._seed)
         self._seed, self._steps = None, 0
         return self._row(observation, np.zeros(self.spaces.action.size, np.float32), 0.0, False, False, info)
 
     def step(self, action: np.ndarray) -> Row:
         env_action, total = self.spaces.action.decode(action), 0.0
         for _ in range(self._repeat):
-            observation, reward, terminated, truncated, info = self._env.step(env_action)
+            observation, reward, terminated, truncated, info = self.env.step(env_action)
             total += np.asarray(reward, np.float64).item()
             if terminated or truncated:
                 break
@@ -47,10 +47,10 @@ class RowEnv:
 
     def render(self) -> np.ndarray | None:
         """A picture [H, W, 3] for people to watch, if the env can draw one."""
-        return np.array(self._env.render()) if self._env.render_mode == "rgb_array" else None
+        return np.array(self.env.render()) if self.env.render_mode == "rgb_array" else None
 
     def close(self) -> None:
-        self._env.close()
+        self.env.close()
 
     def _row(self, observation: Any, action: np.ndarray, reward: float, last: bool, terminal: bool, info: dict) -> Row:
         try:

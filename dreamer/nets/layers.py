@@ -1,4 +1,4 @@
-"""Layers. They compute in the context's precision on float32 weights."""
+"""Dense layers. They compute in the context's precision on float32 weights."""
 
 from collections.abc import Callable, Sequence
 
@@ -18,6 +18,13 @@ def _add_bias_in_low_precision(x: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor
         return upstream, tf.reduce_sum(tf.reshape(tf.cast(upstream, tf.float32), (-1, bias.shape[0])), 0)
 
     return x + tf.cast(bias, x.dtype), gradient
+
+
+@tf.custom_gradient
+def elu(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+    """tf.nn.elu with its gradient taken from its output, so that its input is not kept and may be fused away."""
+    y = tf.nn.elu(x)
+    return y, lambda upstream: tf.raw_ops.EluGrad(gradients=upstream, outputs=y)
 
 
 def leading(x: tf.Tensor, inner: int = 1) -> list[int]:
@@ -60,43 +67,6 @@ class LayerNorm(Module):
         return tf.cast(y * self.scale + self.offset, x.dtype)
 
 
-class Conv(Module):
-    """Kernel 4, stride 2, no padding."""
-
-    def __init__(self, context: Context, inputs: int, channels: int) -> None:
-        self.kernel = context.glorot((4, 4, inputs, channels))
-        self.bias = tf.Variable(tf.zeros(channels))
-
-    def __call__(self, x: tf.Tensor) -> tf.Tensor:
-        """[N, H, W, inputs] -> [N, H / 2 - 1, W / 2 - 1, channels]"""
-        kernel = tf.cast(self.kernel, x.dtype)
-        if x.shape[1:3] == (6, 6):
-            # With four positions left, a CPU's convolution runs far below the speed of this matrix product.
-            patches = tf.stack([x[:, row : row + 4, column : column + 4] for row in (0, 2) for column in (0, 2)], 1)
-            y = tf.reshape(patches, (-1, 16 * x.shape[-1])) @ tf.reshape(kernel, (-1, kernel.shape[-1]))
-            return add_bias(tf.reshape(y, (-1, 2, 2, y.shape[-1])), self.bias)
-        return add_bias(tf.nn.conv2d(x, kernel, 2, "VALID"), self.bias)
-
-
-class TransposedConv(Module):
-    """Stride 2, no padding."""
-
-    def __init__(self, context: Context, inputs: int, channels: int, kernel: Sequence[int]) -> None:
-        self.kernel = context.glorot((*kernel, channels, inputs))
-        self.bias = tf.Variable(tf.zeros(channels))
-
-    def __call__(self, x: tf.Tensor) -> tf.Tensor:
-        """[N, H, W, inputs] -> [N, 2 (H - 1) + kernel height, 2 (W - 1) + kernel width, channels]"""
-        kernel = tf.cast(self.kernel, x.dtype)
-        height, width, channels, inputs = kernel.shape
-        if x.shape[1:3] == (1, 1):
-            # On a single pixel this is a matrix product, which runs many times faster.
-            y = tf.matmul(tf.reshape(x, (-1, inputs)), tf.reshape(kernel, (-1, inputs)), transpose_b=True)
-            return add_bias(tf.reshape(y, (-1, height, width, channels)), self.bias)
-        shape = (tf.shape(x)[0], 2 * (x.shape[1] - 1) + height, 2 * (x.shape[2] - 1) + width, channels)
-        return add_bias(tf.nn.conv2d_transpose(x, kernel, shape, 2, "VALID"), self.bias)
-
-
 class Mlp(Module):
     """Hidden layers with ELU, then a linear float32 output unless `outputs` is 0.
 
@@ -124,7 +94,7 @@ class Mlp(Module):
         batch = leading(x)
         x = tf.reshape(x, (-1, x.shape[-1]))
         for index, layer in enumerate(self.hidden):
-            x = tf.nn.elu(self.norm(layer(x)) if self.norm and index == 0 else layer(x))
+            x = elu(self.norm(layer(x)) if self.norm and index == 0 else layer(x))
         if self.output:
             x = tf.cast(self.output(x), tf.float32)
         return tf.reshape(x, (*batch, self.size))

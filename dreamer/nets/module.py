@@ -12,7 +12,8 @@ from dreamer.errors import UserError
 class Context:
     """What all modules of one agent share. There is no global state, so agents do not disturb each other."""
 
-    def __init__(self, seed: int = 0, precision: str = "float32") -> None:
+    def __init__(self, seed: int = 0, precision: str = "float32", cpu_forms: bool = True) -> None:
+        self.cpu_forms = cpu_forms  # False for a GPU or XLA, which are best left with the plain operations.
         self.dtype = tf.as_dtype(precision)  # For activations; weights stay float32.
         self.random = np.random.default_rng(seed)  # For initial weights.
         self.noise = self.generator()  # For sampling during updates.

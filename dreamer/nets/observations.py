@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from dreamer.config import Config
 from dreamer.errors import UserError
-from dreamer.nets.layers import Conv, Dense, Mlp, TransposedConv, leading
+from dreamer.nets.convolutions import Conv, TransposedConv, apply_layers
+from dreamer.nets.layers import Dense, Mlp, elu, leading
 from dreamer.nets.module import Context, Module
 
 Shapes = Mapping[str, tuple[int, ...]]
@@ -45,6 +46,8 @@ class Encoder(Module):
                 self.conv.append(Conv(context, channels, config.cnn_depth * 2**stage))
                 height, width, channels = height // 2 - 1, width // 2 - 1, config.cnn_depth * 2**stage
             self.size += height * width * channels
+            # Odd sides lose a row to the next stride, so the CNN never sees the image's last few. 64 gives 62.
+            self._seen = tuple((side + 2) * 2**stages - 2 for side in (height, width))
         if self.vectors:
             self.mlp = Mlp(context, sum(shape[0] for shape in self.vectors.values()), config.mlp_layers)
             self.size += self.mlp.size
@@ -54,19 +57,12 @@ class Encoder(Module):
         parts = []
         if self.images:
             image = tf.cast(tf.concat([inputs[key] for key in self.images], -1), self._dtype)
-            x = self._convolve(tf.reshape(image, (-1, *image.shape[-3:])))
+            x = tf.reshape(image, (-1, *image.shape[-3:]))[:, : self._seen[0], : self._seen[1]]
+            x = elu(apply_layers(self.conv, x))
             parts.append(tf.reshape(x, (*leading(image, 3), x.shape[1:].num_elements())))
         if self.vectors:
             parts.append(self.mlp(tf.cast(tf.concat([inputs[key] for key in self.vectors], -1), self._dtype)))
         return tf.concat(parts, -1)
-
-    def _convolve(self, images: tf.Tensor) -> tf.Tensor:
-        # For a single image, oneDNN can fall back on a kernel that is 150 times slower. So it is doubled.
-        count, maybe_single = tf.shape(images)[0], images.shape[0] in (None, 1)
-        x = tf.gather(images, tf.range(tf.maximum(2, count)) % count) if maybe_single else images
-        for conv in self.conv:
-            x = tf.nn.elu(conv(x))
-        return x[:count] if maybe_single else x
 
 
 class Decoder(Module):
@@ -91,9 +87,7 @@ class Decoder(Module):
         means = {}
         if self.images:
             x = self.input(tf.reshape(features, (-1, features.shape[-1])))[:, None, None]
-            for conv in self.conv[:-1]:
-                x = tf.nn.elu(conv(x))
-            x = tf.cast(self.conv[-1](x), tf.float32)
+            x = tf.cast(apply_layers(self.conv, x), tf.float32)
             means.update(_split(tf.reshape(x, (*leading(features), *x.shape[1:])), self.images))
         if self.vectors:
             means.update(_split(self.mlp(features), self.vectors))

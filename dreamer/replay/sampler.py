@@ -24,7 +24,7 @@ class Sampler:
     A window runs on through later episodes of its stream. If the stream ends first, another run is spliced on.
     """
 
-    ahead = 2  # Batches that may be drawn before they are needed.
+    on_policy = False  # Whether each batch must come from the current weights, and so cannot be drawn early.
 
     def __init__(self, store: Store, batch: int, length: int, pick: str, prioritize_ends: bool, seed: int) -> None:
         self._store, self._batch, self._length = store, batch, length

@@ -32,7 +32,7 @@ class Queue(Transitions):
     has filled its window. The others are padded, and nothing waits for a later policy.
     """
 
-    ahead = 0
+    on_policy = True
 
     def __init__(self, store: Store, batch: int, length: int, history: int, seed: int) -> None:
         super().__init__(store, batch, length, history, seed)

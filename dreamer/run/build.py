@@ -95,7 +95,8 @@ def build_agent(config: Config, spaces: Spaces, envs: range | None = None) -> "A
     from dreamer.world_model import WorldModel
 
     behaviors = fitting_behaviors(config, spaces)
-    context, envs = Context(derive_seed(config, "agent"), device.precision), envs or range(config.envs)
+    context = Context(derive_seed(config, "agent"), device.precision, cpu_forms=not (device.gpu or device.xla))
+    envs = envs or range(config.envs)
     if config.agent == "model_free":
         return ModelFree(context, config, spaces, device.xla, behaviors["task"], envs)
     world_model = _find(config.world_model, WORLD_MODELS, WorldModel)

@@ -26,9 +26,8 @@ def numbered(folder: Path) -> list[Path]:
 
 
 def write(path: Path, variables: Mapping[str, Any], meta: Mapping[str, Any]) -> None:
-    arrays = {name: variable.numpy() for name, variable in variables.items()}
-    with atomic_write(path) as file:
-        np.savez(file, allow_pickle=False, meta=json.dumps({"format": FORMAT, **meta}), **arrays)
+    with atomic_write(path) as file:  # savez copies one variable at a time.
+        np.savez(file, allow_pickle=False, meta=json.dumps({"format": FORMAT, **meta}), **variables)
 
 
 def save(folder: Path, variables: Mapping[str, Any], meta: Mapping[str, Any], keep: int) -> None:

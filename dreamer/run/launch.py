@@ -129,7 +129,7 @@ def _wire(config: Config, launch: Launch, stop: StopRequest, stack: contextlib.E
 
     collector = _collector(config, launch, archive, counters)
     sampler = data.training_sampler(agent, store, derive_seed(config, "batches", number))
-    batches = stack.enter_context(contextlib.closing(Batches(sampler, agent.batch_signature(), launch.demos)))
+    batches = stack.enter_context(contextlib.closing(Batches(sampler, launch.demos)))
     logger = stack.enter_context(contextlib.closing(Logger(folder, number)))
     progress = stack.enter_context(contextlib.closing(Progress(config, select_device(config).gpu)))
     videos = data.uniform_sampler(agent, store, derive_seed(config, "videos", number))

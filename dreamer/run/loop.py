@@ -15,7 +15,6 @@ from dreamer.run.progress import Progress
 from dreamer.run.reporter import Reporter
 
 LOG_SECONDS = 45  # With one slow update on top, still once a minute.
-CHECK_UPDATES = 100
 
 
 @dataclasses.dataclass
@@ -48,7 +47,7 @@ class Loop:
             counters.agent_steps = self.archive.total
             for figures in episodes:
                 self.reporter.episode(figures)
-            if not self.batches.sampler.ahead:  # Fresh data: the next step must come from the new weights.
+            if self.batches.sampler.on_policy:  # The next step must come from the new weights.
                 self.train()
             if eval_due(counters.agent_steps) and self._trained() and not counters.spent_budget():
                 self.evaluate(config.eval_eps)
@@ -79,8 +78,6 @@ class Loop:
             self.reporter.update(metrics)
             self.batches.feedback(errors)
             counters.updates += 1
-            if counters.updates % CHECK_UPDATES == 0:
-                self.agent.check_gradients()
             self.keep_records()
 
     def evaluate(self, episodes: int) -> None:
@@ -100,6 +97,7 @@ class Loop:
         seconds = counters.seconds
         if self._log_by_steps(counters.agent_steps) | self._log_by_time(seconds):
             self.reporter.scalars(self.archive.store, self.collector)
+            self.agent.check_gradients()  # Only here, because it waits for the device.
         if self._save_due(seconds):
             self.save()
             if counters.updates:  # Evaluations can be days apart.

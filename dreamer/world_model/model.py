@@ -50,11 +50,8 @@ class WorldModel(Scaling):
         self, features: tf.Tensor, action: tf.Tensor, observation: Tensors, noise: tf.random.Generator
     ) -> tf.Tensor:
         """The features [N, F] after `action` [N, A] has led to `observation`, which holds `is_first` [N] too."""
-        rssm = self.rssm
-        evidence = rssm.evidence(self.encoder(self.scale(observation)))
-        drawn = rssm.latents.draw_noise(noise, (tf.shape(features)[0],))
-        state, _ = rssm.posterior_step()(rssm.state(features), action, evidence, observation["is_first"], drawn)
-        return state.features()
+        state, embed = self.rssm.state(features), self.encoder(self.scale(observation))
+        return self.rssm.observe_once(state, embed, action, observation["is_first"], noise).features()
 
     def losses(self, batch: Tensors, observed: Observed) -> Tensors:
         """Negative log-likelihoods [B, T] by name. `loss_scales.NAME` weighs each."""

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from dreamer.config import Config
 from dreamer.nets import Context, Dense, Module
-from dreamer.nets.layers import LayerNorm
+from dreamer.nets.layers import LayerNorm, elu
 from dreamer.world_model.latents import CategoricalLatents, GaussianLatents, Latents
 
 
@@ -52,7 +52,7 @@ class Rssm(Module):
         input_, gru = self.input.bind(), self.gru.bind()
 
         def step(state: State, action: tf.Tensor) -> tf.Tensor:
-            x = tf.nn.elu(input_(tf.concat([state.stoch, tf.cast(action, self._dtype)], -1)))
+            x = elu(input_(tf.concat([state.stoch, tf.cast(action, self._dtype)], -1)))
             gates = gru(tf.concat([x, state.deter], -1))
             reset, candidate, update = tf.split(self.gru_norm(gates) if self.gru_norm else gates, 3, -1)
             update = tf.sigmoid(update - 1)
@@ -63,7 +63,7 @@ class Rssm(Module):
     def prior(self) -> Callable[[tf.Tensor], tf.Tensor]:
         """h -> the prior's stats"""
         hidden, logits = self.prior_hidden.bind(), self.prior_logits.bind()
-        return lambda deter: logits(tf.nn.elu(hidden(deter)))
+        return lambda deter: logits(elu(hidden(deter)))
 
     def prior_step(self, noise: tf.random.Generator) -> Callable[[State, tf.Tensor], State]:
         """(state, action [N, A]) -> the next state, imagined"""
@@ -71,38 +71,44 @@ class Rssm(Module):
 
         def step(state: State, action: tf.Tensor) -> State:
             deter = recur(state, action)
-            return State(
-                self.latents.sample(prior(deter), self.latents.draw_noise(noise, (tf.shape(deter)[0],))), deter
-            )
+            return State(self.latents.sample(prior(deter), self.latents.draw_noise(noise, (deter.shape[0],))), deter)
 
         return step
 
-    def posterior_step(self) -> Callable[..., tuple[State, tf.Tensor]]:
-        """(state, action [N, A], evidence [N, hidden], is_first [N], noise) -> the next state and its stats"""
+    def posterior_step(self, hidden: Callable) -> Callable[..., tuple[State, tf.Tensor]]:
+        """(state, action [N, A], evidence, is_first [N], noise) -> the next state and its stats
+
+        `hidden(h, evidence)` is the posterior's first layer.
+        """
         recur, logits = self.recurrent_step(), self.posterior_logits.bind()
-        hidden = self.posterior_hidden.bind(slice(self._deter), bias=False)
 
         def step(
             state: State, action: tf.Tensor, evidence: tf.Tensor, is_first: tf.Tensor, drawn: tf.Tensor
         ) -> tuple[State, tf.Tensor]:
             keep = 1 - tf.cast(is_first, self._dtype)[:, None]
             deter = recur(State(keep * state.stoch, keep * state.deter), keep * tf.cast(action, self._dtype))
-            stats = logits(tf.nn.elu(hidden(deter) + evidence))
+            stats = logits(elu(hidden(deter, evidence)))
             return State(self.latents.sample(stats, drawn), deter), stats
 
         return step
 
-    def evidence(self, embed: tf.Tensor) -> tf.Tensor:
-        """The embedding's share of the posterior's first layer, which need not wait for the recurrence."""
-        return self.posterior_hidden.bind(slice(self._deter, None))(embed)
+    def observe_once(
+        self, state: State, embed: tf.Tensor, action: tf.Tensor, is_first: tf.Tensor, noise: tf.random.Generator
+    ) -> State:
+        """Filter one row [N, ...]."""
+        step = self.posterior_step(lambda deter, embed: self.posterior_hidden(tf.concat([deter, embed], -1)))
+        return step(state, action, embed, is_first, self.latents.draw_noise(noise, (is_first.shape[0],)))[0]
 
     def observe(
         self, embed: tf.Tensor, action: tf.Tensor, is_first: tf.Tensor, noise: tf.random.Generator
     ) -> tuple[State, tf.Tensor]:
         """Filter sequences [B, T, ...] from a zero state. Returns the states and the posterior's stats."""
         batch, length = is_first.shape
-        step = self.posterior_step()
-        rows = [_swap(x) for x in (action, self.evidence(embed), is_first)]
+        # The embedding's share of the posterior's first layer need not wait for the recurrence.
+        of_embed = self.posterior_hidden.bind(slice(self._deter, None))(embed)
+        of_deter = self.posterior_hidden.bind(slice(self._deter), bias=False)
+        step = self.posterior_step(lambda deter, evidence: of_deter(deter) + evidence)
+        rows = [_swap(x) for x in (action, of_embed, is_first)]
         rows.append(self.latents.draw_noise(noise, (length, batch)))
         start = (self.state(tf.zeros((batch, self.size))), tf.zeros((batch, self.latents.stats_size), self._dtype))
         return tf.nest.map_structure(_swap, tf.scan(lambda carry, row: step(carry[0], *row), rows, start))

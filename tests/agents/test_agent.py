@@ -3,6 +3,7 @@ import psutil
 import pytest
 import tensorflow as tf
 
+from dreamer.agents.compiled import Compiled
 from dreamer.trajectory import Trajectory
 from tests.helpers import CONTINUOUS, DISCRETE, changed, make_agent, random_batch, snapshot, update
 
@@ -100,3 +101,10 @@ def test_learning_rates_fall_linearly():
     agent = make_agent(overrides={"steps": 100, "lr_decay_to": 0.2})
     agent.set_step(50)
     assert agent.context.lr_factor.numpy() == pytest.approx(0.6)
+
+
+def test_a_graph_run_in_order_may_hold_large_sums():
+    def total(x):
+        return tf.reduce_sum(tf.add_n([tf.sin(tf.fill((6000, 4000), x) + index) for index in range(4)])[0, 0])
+
+    assert Compiled(total, (tf.TensorSpec(()),), in_order=True)(0.0).numpy() == pytest.approx(np.sin(range(4)).sum())

@@ -6,7 +6,7 @@ from dreamer import UserError
 from dreamer.envs.suites import make_env
 from dreamer.nets import Optimizer, distributions
 from dreamer.rollout.workers import step_and_reset
-from dreamer.run.device import choose_precision
+from dreamer.run.device import choose_precision, select_device
 from tests.helpers import CONTINUOUS, DISCRETE, IMAGE, make_agent, random_batch, update
 
 SIZES = {
@@ -25,7 +25,7 @@ def test_auto_precision():
     assert choose_precision("float16", None, True) == "float16"
 
 
-def gradients(precision, action, xla, monkeypatch):
+def gradients(precision, action, monkeypatch):
     agent = make_agent("atari debug", {**SIZES, "precision": precision, "task": "ms_pacman"}, IMAGE, action)
     batch, env = random_batch(agent), make_env(agent.config, 0)
     env.reset()
@@ -44,23 +44,25 @@ def gradients(precision, action, xla, monkeypatch):
     monkeypatch.setattr(Optimizer, "apply", keep)
     # The same classes in every precision: they follow the noise alone.
     monkeypatch.setattr(distributions, "pick_class", lambda probs, u: tf.cast(u * probs.shape[-1], tf.int32))
-    result = tf.function(learn, jit_compile=xla, autograph=False)(batch)
+    result = tf.function(learn, jit_compile=select_device(agent.config).xla, autograph=False)(batch)
     assert len(result) == len(agent.weights()) - len(agent.behaviors["task"].slow_critic.weights())
     return {name: value.numpy().ravel().astype(float) for name, value in result.items()}
 
 
 @pytest.mark.slow
+@pytest.mark.gpu
 @pytest.mark.parametrize("action", [DISCRETE, CONTINUOUS], ids=["reinforce", "dynamics"])
 def test_every_low_precision_gradient_agrees_with_float32_on_256_frames(action, monkeypatch):
-    exact = gradients("float32", action, False, monkeypatch)
+    exact = gradients("float32", action, monkeypatch)
     for precision in ("bfloat16", "float16"):
-        for name, low in gradients(precision, action, False, monkeypatch).items():
+        for name, low in gradients(precision, action, monkeypatch).items():
             norms = np.linalg.norm(low), np.linalg.norm(exact[name])
             assert low @ exact[name] / np.prod(norms) >= 0.99, (precision, name)
             assert norms[0] == pytest.approx(norms[1], rel=0.05), (precision, name)
 
 
 @pytest.mark.slow
+@pytest.mark.gpu
 @pytest.mark.parametrize(
     ("presets", "action"),
     [("", DISCRETE), ("mpo plan2explore", CONTINUOUS), ("qrdqn robust", DISCRETE)],

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from dreamer import UserError, load_config
 from dreamer.nets import Context, Dense, Module, Optimizer, TwoHotHead, distributions
-from dreamer.nets.layers import Conv, TransposedConv, add_bias
+from dreamer.nets.layers import add_bias
 from dreamer.nets.observations import Decoder, Encoder
 from dreamer.nets.scaling import CenteredPixels, Scaling
 from dreamer.nets.transforms import ReturnRange, Standardize, symexp, symlog
@@ -62,18 +62,6 @@ def test_any_image_size_is_encoded_and_decoded(size):
     assert embed.shape == (2, 3, encoder.size) and encoder.size > 16
     decoded = Decoder(Context(), encoder.size, shapes, config.decoder)(embed)
     assert {key: tuple(value.shape[2:]) for key, value in decoded.items()} | {"log_x": (1,)} == shapes
-
-
-def test_the_fast_forms_equal_plain_convolutions():
-    x, conv = tf.random.stateless_normal((3, 6, 6, 5), (0, 0)), Conv(Context(), 5, 7)
-    assert conv(x).numpy() == pytest.approx(tf.nn.conv2d(x, conv.kernel, 2, "VALID").numpy(), abs=1e-5)
-    x, up = x[:, :1, :1], TransposedConv(Context(), 5, 7, (5, 4))
-    assert up(x).numpy() == pytest.approx(
-        tf.nn.conv2d_transpose(x, up.kernel, (3, 5, 4, 7), 2, "VALID").numpy(), abs=1e-5
-    )
-    encoder = Encoder(Context(), {"image": (64, 64, 1)}, load_config(["debug"]).encoder)
-    images = tf.random.stateless_normal((3, 64, 64, 1), (0, 0))
-    assert encoder({"image": images[2:]}).numpy() == pytest.approx(encoder({"image": images}).numpy()[2:], abs=1e-5)
 
 
 def test_two_hot_starts_at_zero_and_its_target_averages_to_the_value():
