@@ -74,6 +74,7 @@ defaults:
     keep_files: True         # False deletes episode files once their rows have left memory
     pick: episodes           # episodes or rows, uniformly; model-free also priority, or queue for on-policy
     prioritize_ends: True    # with episodes: draw windows that end an episode more often
+    prioritize_rewards: 0.0  # share of a world model's windows that are placed over a reward
     alpha: 0.6               # with priority: the exponent of the errors,
     beta: 0.4                # and of the importance weights
   episodes_from: ''          # a run folder, or a folder of .npz episodes, that the replay starts with
@@ -104,6 +105,7 @@ defaults:
   encoder: {cnn_keys: '.*', mlp_keys: '.*', cnn_depth: 48, mlp_layers: [400, 400, 400, 400]}
   decoder: {cnn_keys: '.*', mlp_keys: '.*', cnn_depth: 48, mlp_layers: [400, 400, 400, 400]}
   reward_head: {layers: 4, units: 400, dist: mse, zero_init: False}  # dist: mse or twohot
+  reward_from_deter: False   # predict the reward from h alone, without the latent of the frame that it came with
   discount_head: {layers: 4, units: 400}
   pred_discount: True        # learn where episodes terminate
   grad_heads: [decoder, reward, discount]           # the losses that reach the RSSM
@@ -333,46 +335,55 @@ small:                       # learns on a laptop's CPU; gym is small already
   for atari, dmc_vision, dmc_proprio:
     log_every: 2000
     pretrain: 100
-    train_every: 8
-    dataset: {batch: 16, length: 16}
+    replay.pick: rows
     imag_every: 2
-    discount: 0.99
-    rssm: {hidden: 256, deter: 256, stoch: 16, discrete: 16}
     encoder: {cnn_depth: 16, mlp_layers: [128]}
     decoder: {cnn_depth: 16, mlp_layers: [128]}
-    reward_head: {layers: 2, units: 256}
+    reward_head: {layers: 2, units: 128}
     discount_head: {layers: 2, units: 256}
-    actor: {layers: 2, units: 256}
-    critic: {layers: 2, units: 256}
-    model_opt.lr: 1e-3
-    actor_opt.lr: 3e-4
-    critic_opt.lr: 3e-4
+    actor: {layers: 2, units: 128}
+    critic: {layers: 2, units: 128}
+    actor_ent: 3e-3
+    return_norm: True
+    slow_target_update: 1
     mpo: {layers: 2, units: 256, states: 512, actor_opt.lr: 3e-4, critic_opt.lr: 1e-3}
     qrdqn: {layers: 2, units: 256, opt.lr: 1e-3}
     disagreement: {models: 5, layers: 2, units: 256}
   for atari:
-    steps: 4e5
-    envs: 16
-    prefill: 8000
-    eval_every: 5e4
+    steps: 5e5
+    envs: 8
+    eval_every: 1e5
+    eval_eps: 4
+    prefill: 4000
+    train_every: 12
+    lr_decay_to: 0.2
+    dataset: {batch: 24, length: 10}
+    replay.prioritize_rewards: 0.75
+    discount: 0.97
+    imag_horizon: 8
+    shrink_images: 2
+    center_images: True
+    rssm: {hidden: 256, deter: 256, stoch: 32, discrete: 0}
+    reward_from_deter: True
     pred_discount: False
+    loss_scales: {kl: 0.3, reward: 100.0}
+    model_opt.lr: 1.5e-3
+    actor_opt.lr: 5e-4
+    critic_opt.lr: 1e-3
+    slow_target_fraction: 0.1
   for dmc_vision, dmc_proprio:
     steps: 1e5
     envs: 4
+    train_every: 8
     lr_decay_to: 0.1
-    replay.pick: rows
+    dataset: {batch: 16, length: 16}
     imag_horizon: 12
     vector_transform: standardize
     rssm: {hidden: 128, deter: 128, stoch: 16, discrete: 0}
     kl.free: 0.0
-    reward_head.units: 128
-    actor: {units: 128, saturation_cost: 1e-2}
-    critic.units: 128
+    actor.saturation_cost: 1e-2
     actor_opt.lr: 1e-3
     critic_opt.lr: 2e-3
-    actor_ent: 3e-3
-    return_norm: True
-    slow_target_update: 1
     slow_target_fraction: 0.2
   for dmc_vision:
     encoder.cnn_depth: 12
@@ -434,7 +445,7 @@ qrdqn:
 
 model_free:                  # what they share
   agent: model_free
-  replay.pick: rows
+  replay: {pick: rows, prioritize_rewards: 0.0}
   discount: 0.99
   pretrain: 1
   for gym, dmc_proprio:

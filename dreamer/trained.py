@@ -126,6 +126,8 @@ class TrainedAgent:
         return [episode.figures["eval_return"] for episode in played]
 
     def _stack(self, observations: Sequence[Any]) -> dict[str, np.ndarray]:
+        if not len(observations):
+            raise UserError("Pass at least one observation.")
         rows = [self._spaces.observation.encode(observation) for observation in observations]
         return {key: np.array([row[key] for row in rows]) for key in self._spaces.shapes}
 

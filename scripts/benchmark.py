@@ -61,6 +61,14 @@ def seconds(call: Callable[[], object], repeats: int) -> float:
     return statistics.median(times[1:])
 
 
+def finish(graph: Callable, *inputs: Any) -> None:
+    """Call a graph, and wait for the device."""
+    import tensorflow as tf
+
+    graph(*inputs)
+    tf.test.experimental.sync_devices()
+
+
 def train(agent: "Agent", marks: list[tuple[float, int]], **settings: Any) -> None:
     """Run the real loop. `marks` gets the time and the agent steps at its start and before each update."""
     with (
@@ -80,7 +88,7 @@ def time_training(agent: "Agent", repeats: int, least_seconds: float) -> tuple[F
     tracing, update, config = time.perf_counter() - start, agent.update, agent.config
     marks: list[tuple[float, int]] = []
     times: list[float] = []
-    batches = []
+    batches: list[Any] = []
 
     def timed(batch: Any) -> Any:
         if len(times) >= WARM_UP + repeats and marks[-1][1] > marks[-2][1]:  # At the start of a round of updates.
@@ -135,8 +143,7 @@ def time_parts(agent: Any, batch: Any, repeats: int) -> Figures:
     figures = {}
     for name, (function, *inputs) in parts.items():
         part = agent.compile(function, agent.batch_signature(), *map(signature, inputs))
-        call = functools.partial(part, batch, *inputs)
-        figures[f"{name}_s"] = seconds(lambda call=call: (call(), tf.test.experimental.sync_devices()), repeats)
+        figures[f"{name}_s"] = seconds(functools.partial(finish, part, batch, *inputs), repeats)
     return figures
 
 
@@ -173,26 +180,33 @@ def time_collecting(agent: "Agent", batch: Any, repeats: int, least_seconds: flo
     steps = min(steps, MAX_STEPS)
     draw, rounds = random_policy(agent.spaces, config.seed), []
     decisions = itertools.cycle([draw({"is_first": np.zeros(config.envs)}, None) for _ in range(997)])
-    instant = {"update": lambda _: result, "policy": lambda *_: next(decisions), "report": lambda _: ({}, None)}
+    instant: Any = {"update": lambda _: result, "policy": lambda *_: next(decisions), "report": lambda _: ({}, None)}
     for _ in range(repeats):
         start = time.perf_counter()
         collections.deque(itertools.islice(bare, steps), maxlen=0)
         alone, marks = (time.perf_counter() - start) / steps, list[tuple[float, int]]()
         with mock.patch.multiple(agent, **instant):
             train(agent, marks, prefill=steps * bool(config.prefill), pretrain=0, steps=2 * steps, workers="inline")
-        prefill, later = (np.divide(*np.subtract(marks[b], marks[a])) for a, b in ((0, 1), (1, -1)))
-        rounds.append((1000 * alone, alone / prefill, 1000 * (later - alone)))
+        later = np.divide(*np.subtract(marks[-1], marks[1]))
+        rounds.append({"env_step_ms": 1000 * alone, "loop_overhead_ms": 1000 * (later - alone)})
+        if config.prefill:
+            rounds[-1]["prefill_share"] = alone / np.divide(*np.subtract(marks[1], marks[0]))
     bare.close()
-    return dict(zip(("env_step_ms", "prefill_share", "loop_overhead_ms"), np.median(rounds, 0), strict=True))
+    return {name: statistics.median(figures[name] for figures in rounds) for name in rounds[0]}
 
 
 def profile(agent: "Agent", batch: Any, folder: Path) -> None:
     import tensorflow as tf
 
+    from dreamer.agents.compiled import Compiled
+
+    # The profiler sees single operations only if they are scheduled, so this graph does not run in order.
+    update = Compiled(lambda batch: agent.learn(batch)[0], (agent.batch_signature(),), select_device(agent.config).xla)
+    update(batch)
     with tf.profiler.experimental.Profile(str(folder)):
         for step in range(2):
             with tf.profiler.experimental.Trace("train", step_num=step, _r=1):
-                agent.update(batch)[0].numpy()
+                finish(update, batch)
 
 
 def machine(config: Config) -> Figures:

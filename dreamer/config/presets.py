@@ -43,7 +43,7 @@ def load_config(
 
 def restore_config(stored: Mapping[str, Any]) -> Config:
     """A stored run's config. Settings that were added since then take their defaults."""
-    return Config({**_defaults(read_presets(None)["defaults"]), **stored})
+    return Config({**_built_in_defaults(), **stored})
 
 
 def read_presets(config_file: str | Path | None) -> dict[str, list[Entry]]:
@@ -58,6 +58,11 @@ def read_presets(config_file: str | Path | None) -> dict[str, list[Entry]]:
 @functools.cache
 def _built_in() -> dict[str, list[Entry]]:
     return _read_blocks(CONFIGS)
+
+
+@functools.cache
+def _built_in_defaults() -> dict[str, Any]:
+    return _defaults(_built_in()["defaults"])
 
 
 def _read_blocks(path: Path) -> dict[str, list[Entry]]:
@@ -100,7 +105,6 @@ def _defaults(entries: Iterable[Entry]) -> dict[str, Any]:
             continue
         if any(key.startswith(f"{other}.") or other.startswith(f"{key}.") for other in defaults):
             raise UserError(f"{origin}{key} would be both a setting and a section of settings.")
-
         defaults[key] = int(value) if key in rules.COUNTS else value
     return defaults
 

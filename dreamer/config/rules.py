@@ -1,5 +1,6 @@
 """What each setting may hold, and which settings leave learning alone."""
 
+import functools
 import math
 import re
 from collections.abc import Callable, Iterable
@@ -55,7 +56,7 @@ RANGES: list[tuple[str, str, Callable[[float], bool]]] = [
     (
         r"discount(_lambda)?|kl\.balance|actor_grad_mix|slow_target_fraction|rssm\.unimix|atari_sticky|lr_decay_to"
         r"|\w+\.target_rate|mpo\.trace|qrdqn\.(epsilon.*|advantage_learning)|(apex|qtopt)\.epsilon"
-        r"|replay\.(alpha|beta)|on_policy\.gae_lambda",
+        r"|replay\.(alpha|beta|prioritize_rewards)|on_policy\.gae_lambda",
         "between 0 and 1",
         lambda x: 0 <= x <= 1,
     ),
@@ -94,6 +95,7 @@ RETIRED = (
 )
 
 
+@functools.cache
 def affects_learning(key: str) -> bool:
     return not re.fullmatch(OPERATIONAL, key)
 
@@ -176,6 +178,8 @@ def _check_model_free(config: Config) -> None:
         raise UserError("plan2explore needs a world model. Leave out the real_ preset.")
     if config.replay.pick == "episodes":
         raise UserError("A model-free agent draws transitions. Set replay.pick to rows, priority or queue.")
+    if config.replay.prioritize_rewards:
+        raise UserError("replay.prioritize_rewards is for a world model. Use --replay.pick priority.")
     if config.replay.pick != "queue":
         return
     if config.offline or config.episodes_from:

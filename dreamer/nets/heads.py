@@ -10,10 +10,18 @@ from dreamer.nets.transforms import symexp
 
 
 class Head(Mlp):
+    """It leaves out the first `skip` features."""
+
     outputs = 1
 
-    def __init__(self, context: Context, inputs: int, layers: int, units: int, zero_init: bool = False) -> None:
-        super().__init__(context, inputs, [units] * layers, self.outputs, output_scale=0.0 if zero_init else 1.0)
+    def __init__(
+        self, context: Context, inputs: int, layers: int, units: int, zero_init: bool = False, *, skip: int = 0
+    ) -> None:
+        super().__init__(context, inputs - skip, [units] * layers, self.outputs, output_scale=0.0 if zero_init else 1.0)
+        self._skip = skip
+
+    def __call__(self, features: tf.Tensor) -> tf.Tensor:
+        return super().__call__(features[..., self._skip :] if self._skip else features)
 
     def predict(self, features: tf.Tensor) -> tf.Tensor:
         return self.mean(self(features))
@@ -75,7 +83,7 @@ class TwoHotHead(Head):
         return tfd.OneHotCategorical(output, dtype=tf.float32).log_prob(two_hot)
 
 
-def scalar_head(context: Context, inputs: int, config: Config) -> Head:
+def scalar_head(context: Context, inputs: int, config: Config, skip: int = 0) -> Head:
     """The head for `config.reward_head` or `config.critic`."""
     kind = TwoHotHead if config.dist == "twohot" else GaussianHead
-    return kind(context, inputs, config.layers, config.units, config.zero_init)
+    return kind(context, inputs, config.layers, config.units, config.zero_init, skip=skip)

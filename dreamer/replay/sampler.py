@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dreamer.replay.store import Piece, Store, Stream
+from dreamer.replay.store import Piece, Store, Stream, as_bytes
 
 Run = list[Piece]  # Consecutive rows of one stream.
 
@@ -54,14 +54,14 @@ class Sampler:
         """The batch [B, T, ...]. Every run starts with `is_first`, and `is_last` precedes every splice."""
         row_type = self._store.row_type
         batch = np.empty((self._batch, self._length), row_type)
-        raw = batch.view((np.void, row_type.itemsize))  # Whole records copy much faster than their fields.
+        raw = as_bytes(batch)
         for window, runs in enumerate(plan.windows):
             filled = 0
             for run in runs:
                 begin = filled
                 for piece in run:
                     rows = piece.rows()
-                    raw[window, filled : filled + len(rows)] = rows.view(raw.dtype)
+                    raw[window, filled : filled + len(rows)] = as_bytes(rows)
                     filled += len(rows)
                 batch["is_first"][window, begin] = True
                 if begin:

@@ -23,6 +23,11 @@ def to_records(rows: Sequence[Mapping[str, Any]], row_type: np.dtype) -> np.ndar
     return np.array([tuple([row.get(key, 0) for key in keys]) for row in rows], row_type)
 
 
+def as_bytes(records: np.ndarray) -> np.ndarray:
+    """A view in which each record is one value. Whole records copy much faster than their fields."""
+    return records.view(f"V{records.itemsize}")
+
+
 class Chunk:
     """Holds an array while it fills, and bytes once it is sealed. Rows never change once written."""
 
@@ -68,7 +73,6 @@ class Store:
         self.full = False
         self._sealed: deque[Stream] = deque()  # The stream of each sealed chunk, oldest first.
         self._compressor = zstandard.ZstdCompressor(level=3)
-        self._raw = np.dtype((np.void, row_type.itemsize))  # Whole records copy much faster than their fields.
         self._warned = False
 
     def add(self, name: str, rows: np.ndarray) -> list[Piece]:
@@ -81,7 +85,7 @@ class Store:
                 stream.chunks[index] = Chunk(self.row_type)
             chunk = stream.chunks[index]
             part, rows = rows[: CHUNK_ROWS - offset], rows[CHUNK_ROWS - offset :]
-            chunk.rows().view(self._raw)[offset : offset + len(part)] = part.view(self._raw)
+            as_bytes(chunk.rows())[offset : offset + len(part)] = as_bytes(part)
             pieces.append(Piece(chunk, offset, offset + len(part)))
 
             firsts = [stream.stop + row for row, first in enumerate(part["is_first"].tolist()) if first]

@@ -107,12 +107,10 @@ class Worker:
 
 
 class RayWorkers:
-    """Keeps one actor for every `ray.envs_per_worker` environments."""
+    """Keeps one actor for each of the `shares` of the environments."""
 
-    def __init__(self, config: Config, launch: int, parts: Parts) -> None:
+    def __init__(self, config: Config, launch: int, shares: list[range], parts: Parts) -> None:
         self._config, self._parts = config, parts
-        size = config.ray.envs_per_worker
-        shares = [range(config.envs)[start : start + size] for start in range(0, config.envs, size)]
         self.all = [self._create(Job(launch, envs, 0)) for envs in shares]
 
     @property

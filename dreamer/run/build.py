@@ -70,8 +70,9 @@ def build_driver(
 def build_ray_workers(
     config: Config, launch: int, factory: EnvFactory | None, stack: contextlib.ExitStack
 ) -> "RayWorkers":
-    actors = math.ceil(config.envs / config.ray.envs_per_worker)
-    stack.enter_context(connected(config.ray.address, math.ceil(actors * config.ray.cpus)))
+    envs, size = range(config.envs), config.ray.envs_per_worker
+    shares = [envs[start : start + size] for start in envs[::size]]
+    stack.enter_context(connected(config.ray.address, math.ceil(len(shares) * config.ray.cpus)))
     from dreamer.rollout.ray_workers import Parts, RayWorkers
 
     def own(job: "Job") -> Config:
@@ -83,7 +84,7 @@ def build_ray_workers(
         policy=lambda job, spaces: build_agent(own(job), spaces, job.envs),
         seed=lambda job: derive_seed(own(job), "prefill"),
     )
-    return stack.enter_context(contextlib.closing(RayWorkers(config, launch, parts)))
+    return stack.enter_context(contextlib.closing(RayWorkers(config, launch, shares, parts)))
 
 
 def build_agent(config: Config, spaces: Spaces, envs: range | None = None) -> "Agent":

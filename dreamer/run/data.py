@@ -9,6 +9,7 @@ from dreamer.config import Config
 from dreamer.errors import UserError
 from dreamer.replay.exchange import load_episodes
 from dreamer.replay.priorities import Arrays, Prioritized, cached_errors
+from dreamer.replay.rewarded import Rewarded
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
 from dreamer.replay.transitions import Queue, Transitions
@@ -63,6 +64,9 @@ def training_sampler(agent: "Agent", store: Store, seed: int) -> Sampler:
         steps = min(config.apex.n_step, config.dataset.length - 1)
         return cached_errors(rows, agent.scale_reward(rows["reward"]), steps, config.discount)
 
+    if replay.prioritize_rewards:
+        shape = (config.dataset.batch, config.dataset.length)
+        return Rewarded(store, *shape, replay.pick, replay.prioritize_ends, seed, share=replay.prioritize_rewards)
     if replay.pick == "priority":
         cached = "extras/q" in (store.row_type.names or ())
         return Prioritized(

@@ -38,7 +38,9 @@ class WorldModel(Scaling):
         self.rssm = Rssm(context, config.rssm, actions, self.encoder.size)
         self.size = self.rssm.size
         self.decoder = Decoder(context, self.size, self.shapes, config.decoder)
-        self.reward = scalar_head(context, self.size, config.reward_head)
+        # From h alone, a reward must be foreseen. Given z, the head can read it off the frame that shows it.
+        skip = self.rssm.latents.size if config.reward_from_deter else 0
+        self.reward = scalar_head(context, self.size, config.reward_head, skip)
         self.discount = BinaryHead(context, self.size, **config.discount_head) if config.pred_discount else None
 
     def observe(self, batch: Tensors, noise: tf.random.Generator) -> Observed:

@@ -156,7 +156,7 @@ def test_registered_envs_take_arguments_and_give_pixels():
     config = load_config(["gym"], {"task": "Pendulum", "env_kwargs.g": 1.5, "gym_pixels": True})
     assert standard_task(config) == "Pendulum-v1"
     env = make_env(config, 0)
-    assert env._env.unwrapped.g == 1.5
+    assert env.env.unwrapped.g == 1.5
     assert env.spaces.shapes == {"image": (64, 64, 3)}
     assert env.reset()["image"].std() > 0
     for task, message in (("Cartpole-v1", "Did you mean CartPole-v1"), ("no_such_module:X-v0", "Cannot import")):

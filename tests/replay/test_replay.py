@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dreamer.replay.archive import Archive, list_files
+from dreamer.replay.rewarded import Rewarded
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
 
@@ -160,3 +161,32 @@ def test_rows_sent_twice_are_kept_once(tmp_path):
         archive.extend("a", rows[start:stop], start)
     assert np.array_equal(contents(archive.store), rows)
     assert archive.total == 19
+
+
+def rewarded_store(rewards, rows, capacity=10**6):
+    row_type = np.dtype([("time", int), ("reward", np.float32), ("is_first", bool), ("is_last", bool)])
+    store, records = Store(row_type, capacity, 1e9), np.zeros(rows, row_type)
+    records["time"], records["reward"][rewards] = np.arange(rows), -1
+    return store, records
+
+
+@pytest.mark.parametrize(("share", "rewards", "expected"), [(1.0, 50, 1.0), (0.5, 50, 0.51), (1.0, 4, 0.1)])
+def test_a_share_of_the_windows_holds_a_reward_after_its_first_row(share, rewards, expected):
+    store, records = rewarded_store(np.arange(rewards) * 200 + 99, 10_000)
+    sampler = Rewarded(store, 4, 5, "rows", False, 0, share=share)
+    for part in np.array_split(records, 7):
+        store.add("a", part)
+        sampler.draw()
+    batches = [sampler.decode(sampler.draw()) for _ in range(500)]
+    reward, time = (np.concatenate([batch[key] for batch in batches]) for key in ("reward", "time"))
+    assert reward[:, 1:].any(1).mean() == pytest.approx(expected, abs=0.03)
+    assert set(time[reward != 0]) == set(np.flatnonzero(records["reward"])) and reward[:, 1:].any(0).all()
+
+
+def test_evicted_rewards_are_forgotten():
+    store, records = rewarded_store(np.arange(0, 1000, 3), 5000, capacity=300)
+    sampler = Rewarded(store, 4, 5, "rows", False, 0, share=1.0)
+    for part in np.array_split(records, 50):
+        store.add("a", part)
+        assert sampler.decode(sampler.draw())["time"].min() >= store.streams["a"].start
+    assert not sampler._rows

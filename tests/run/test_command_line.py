@@ -97,6 +97,22 @@ def test_the_crash_check_passes_and_the_replay_benchmark_reads_its_run(tmp_path)
     assert json.loads(run_script("scripts/benchmark_replay.py", tmp_path).stdout)["steps"] == stored > 0
 
 
-def test_the_benchmark_prints_json():
-    result = run_script("scripts/benchmark.py", "--configs", "atari", "debug", "--updates", 1)
-    assert json.loads(result.stdout.splitlines()[-1])["update_s"] > 0
+@pytest.mark.parametrize(
+    ("flags", "figures"),
+    [
+        ("atari debug", {"rssm_s", "behavior_s", "prefill_share"}),
+        ("gym real_ppo debug --task CartPole-v1", {"env_step_ms"}),
+    ],
+)
+def test_the_benchmark_prints_json_and_writes_a_trace(flags, figures, tmp_path):
+    options = ("--repeats", 1, "--seconds", 0, "--profile", tmp_path)
+    result = run_script("scripts/benchmark.py", "--configs", *flags.split(), *options)
+    found = json.loads(result.stdout.splitlines()[-1])
+    assert all(found[name] > 0 for name in {"update_s", "fps", "policy_ms", "peak_memory_gb", *figures})
+    assert ("prefill_share" in found) == ("prefill_share" in figures)
+    assert b"MatMul" in next(tmp_path.glob("plugins/profile/*/*.xplane.pb")).read_bytes()
+
+
+def test_the_benchmark_exports_the_update(tmp_path):
+    run_script("scripts/benchmark.py", "--configs", "atari", "debug", "--export", tmp_path / "update.mlir")
+    assert "stablehlo.convolution" in (tmp_path / "update.mlir").read_text()

@@ -97,3 +97,14 @@ def test_kl_floor_and_balance(balance, per_step, loss, gradients):
 def test_unimix_keeps_every_class_possible():
     distribution = CategoricalLatents(1, 2, unimix=0.01).distribution(tf.constant([[100.0, 0.0]]))
     assert distribution.distribution.probs_parameter().numpy().ravel() == pytest.approx([0.995, 0.005], rel=1e-4)
+
+
+@pytest.mark.parametrize("from_deter", [False, True])
+def test_a_reward_from_deter_ignores_the_latent(from_deter):
+    model = make_agent("debug", {"reward_from_deter": from_deter}).world_model
+    features = tf.random.stateless_normal((5, model.size), (0, 0))
+    with tf.GradientTape() as tape:
+        tape.watch(features)
+        reward = model.reward.predict(features)
+    stoch, deter = model.rssm.state(tape.gradient(reward, features))
+    assert np.all(deter) and np.any(stoch) != from_deter
