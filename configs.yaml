@@ -371,6 +371,9 @@ small:                       # learns on a laptop's CPU; gym is small already
     actor_opt.lr: 5e-4
     critic_opt.lr: 1e-3
     slow_target_fraction: 0.1
+    mpo: {units: 128, reward_scale: 1.0, trace: 0.8, target_rate: 0.1, epsilon_discrete: 0.02, entropy: 0.1}
+    mpo.actor_opt.lr: 1e-3
+    qrdqn: {units: 128, quantiles: 16, reward_scale: 1.0, n_step: 5}
   for dmc_vision, dmc_proprio:
     steps: 1e5
     envs: 4

@@ -44,6 +44,7 @@ if TYPE_CHECKING:
 
 WARM_UP = 2  # Updates that are not counted.
 MAX_STEPS = 10_000  # For the rate of a fast environment.
+WAIT_SECONDS = 0.0005
 Figures = dict[str, Any]
 
 
@@ -173,21 +174,30 @@ def bare_steps(config: Config) -> Generator[None, None, None]:
 
 
 def time_collecting(agent: "Agent", batch: Any, repeats: int, least_seconds: float) -> Figures:
-    """The loop with an update and a policy that take no time. What remains would starve a fast device."""
+    """The loop around a device that updates in no time, and whose policy is a short wait that is not counted."""
     config, bare, result = agent.config, bare_steps(agent.config), agent.update(batch)
     guess = seconds(lambda: next(bare), 20)
     steps = max(int(least_seconds / guess), 4 * config.envs * max(config.dataset.length, config.train_every))
     steps = min(steps, MAX_STEPS)
     draw, rounds = random_policy(agent.spaces, config.seed), []
     decisions = itertools.cycle([draw({"is_first": np.zeros(config.envs)}, None) for _ in range(997)])
-    instant: Any = {"update": lambda _: result, "policy": lambda *_: next(decisions), "report": lambda _: ({}, None)}
+    waits: list[float] = []
+
+    def policy(*_: Any) -> Any:
+        start = time.perf_counter()
+        time.sleep(WAIT_SECONDS)
+        waits.append(time.perf_counter() - start)
+        return next(decisions)
+
+    instant: Any = {"update": lambda _: result, "policy": policy, "report": lambda _: ({}, None)}
     for _ in range(repeats):
         start = time.perf_counter()
         collections.deque(itertools.islice(bare, steps), maxlen=0)
         alone, marks = (time.perf_counter() - start) / steps, list[tuple[float, int]]()
         with mock.patch.multiple(agent, **instant):
             train(agent, marks, prefill=steps * bool(config.prefill), pretrain=0, steps=2 * steps, workers="inline")
-        later = np.divide(*np.subtract(marks[-1], marks[1]))
+        later = np.divide(*np.subtract(marks[-1], marks[1])) - statistics.fmean(waits) / config.envs
+        waits.clear()
         rounds.append({"env_step_ms": 1000 * alone, "loop_overhead_ms": 1000 * (later - alone)})
         if config.prefill:
             rounds[-1]["prefill_share"] = alone / np.divide(*np.subtract(marks[1], marks[0]))

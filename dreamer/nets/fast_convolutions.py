@@ -22,11 +22,11 @@ def suits_winograd(x: tf.Tensor) -> bool:
 
 
 def by_patches(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """The convolution as one product with all patches. It copies each pixel four times, so it suits few images."""
+    """The convolution of images with even sides as one product with all patches. It suits few images."""
     count, height, width, channels = x.shape
-    pixels = np.arange(count * height * width, dtype=np.int32).reshape(count, height, width)
-    windows = np.lib.stride_tricks.sliding_window_view(pixels, kernel.shape[:2], (1, 2))[:, ::2, ::2]
-    patches = tf.gather(tf.reshape(x, (-1, channels)), windows.ravel())
+    pairs = np.arange(count * height * width // 2, dtype=np.int32).reshape(count, height, -1)  # Of adjacent pixels.
+    windows = np.lib.stride_tricks.sliding_window_view(pairs, (kernel.shape[0], kernel.shape[1] // 2), (1, 2))[:, ::2]
+    patches = tf.gather(tf.reshape(x, (-1, 2 * channels)), windows.ravel())
     matrix = tf.reshape(kernel, (-1, kernel.shape[-1]))
     return tf.reshape(tf.reshape(patches, (-1, matrix.shape[0])) @ matrix, (*windows.shape[:3], -1))
 

@@ -31,7 +31,7 @@ def test_the_update_is_one_program_that_never_calls_the_host(precision, kind):
     assert "tensor<4x10x64x64x1xui8>" in re.search(r"@main\(.*", program)[0]
     assert not re.search(r"stablehlo\.(infeed|outfeed|send|recv|custom_call|case|if)\b", program)
     convolutions = re.findall(r"stablehlo\.convolution.*", program)
-    assert len(convolutions) == 20 and all(line.endswith(kind) for line in convolutions)
+    assert len(convolutions) == 20 and all(line.count(kind) == 3 for line in convolutions)
 
 
 def test_between_logs_only_actions_leave_the_device_and_nothing_is_traced_again(tmp_path, monkeypatch):
