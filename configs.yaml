@@ -366,8 +366,9 @@ small:                       # learns on a laptop's CPU; gym is small already
     rssm: {hidden: 256, deter: 256, stoch: 32, discrete: 0}
     reward_from_deter: True
     pred_discount: False
-    loss_scales: {kl: 0.3, reward: 100.0}
-    model_opt.lr: 1.5e-3
+    loss_scales: {kl: 0.1, reward: 30.0}
+    model_opt.lr: 2e-3
+    actor_ent: 6e-3
     actor_opt.lr: 5e-4
     critic_opt.lr: 1e-3
     slow_target_fraction: 0.1

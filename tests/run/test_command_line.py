@@ -10,6 +10,7 @@ import psutil
 import pytest
 from PIL import Image
 
+from dreamer import train_agent
 from dreamer.run import checkpoints
 from tests.helpers import alive, has_logged, metrics, run_script, start_script, stored_rows, wait_for
 
@@ -116,3 +117,10 @@ def test_the_benchmark_prints_json_and_writes_a_trace(flags, figures, tmp_path):
 def test_the_benchmark_exports_the_update(tmp_path):
     run_script("scripts/benchmark.py", "--configs", "atari", "debug", "--export", tmp_path / "update.mlir")
     assert "stablehlo.convolution" in (tmp_path / "update.mlir").read_text()
+
+
+def test_a_dream_is_recorded_beside_the_game(tmp_path):
+    train_agent("Breakout", "atari small debug", logdir=tmp_path / "run", steps=110, eval_eps=0, log_keys_video=[])
+    result = run_script("scripts/dream.py", tmp_path / "run", tmp_path / "dream.gif", "--horizon", 4, "--dreams", 2)
+    assert result.returncode == 0, result.stderr
+    assert Image.open(tmp_path / "dream.gif").n_frames == 8
