@@ -37,7 +37,6 @@ setup(
         "pillow>=11",
         "psutil>=6",
         "ruamel.yaml>=0.19",
-        "ruamel.yaml.clib>=0.2.12",  # A report reads hundreds of configs.
         "tensorboard>=2.22",
         "tensorflow>=2.22",
         "tensorflow-probability>=0.25",

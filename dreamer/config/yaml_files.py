@@ -20,13 +20,12 @@ class Entry(NamedTuple):
     origin: str  # What a message starts with, such as "my.yaml, line 3: ".
 
 
-def read_yaml(path: Path, lines: bool = True) -> dict:
-    """Without `lines`, later messages name the file alone, and reading is several times faster."""
+def read_yaml(path: Path) -> CommentedMap:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise UserError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a YAML file.")
         # The round-trip loader keeps line numbers, and finds duplicate keys beside a merge too.
-        document = YAML(typ="rt" if lines else "safe").load(path.read_bytes())
+        document = YAML().load(path.read_bytes())
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
     except YAMLError as error:
@@ -36,19 +35,17 @@ def read_yaml(path: Path, lines: bool = True) -> dict:
         problem = getattr(error, "problem", "").split(" with value")[0]
         remedy = " Use spaces, not tabs." if "\\t" in problem else ""
         raise UserError(f"{path}, line {mark.line + 1}: {problem}.{remedy}") from None
-    if not isinstance(document, dict):
+    if not isinstance(document, CommentedMap):
         raise UserError(f"{path}, line 1: expected lines of the form `name: value`.")
     return document
 
 
-def origin_of(node: dict, key: Any, path: Path) -> str:
-    if not isinstance(node, CommentedMap):
-        return f"{path}: "
+def origin_of(node: CommentedMap, key: Any, path: Path) -> str:
     line = (node.lc.data or {}).get(key, [node.lc.line])[0]  # A merged key has no line of its own.
     return f"{path}, line {line + 1}: "
 
 
-def read_entries(node: dict, path: Path) -> list[Entry]:
+def read_entries(node: CommentedMap, path: Path) -> list[Entry]:
     """The leaves below `node`, under dotted keys."""
     entries: dict[str, Entry] = {}
     for entry in _leaves(node, path, ""):
@@ -60,11 +57,11 @@ def read_entries(node: dict, path: Path) -> list[Entry]:
     return list(entries.values())
 
 
-def _leaves(node: dict, path: Path, prefix: str) -> Iterator[Entry]:
+def _leaves(node: CommentedMap, path: Path, prefix: str) -> Iterator[Entry]:
     for key, value in node.items():
         if prefix.count(".") > MAX_DEPTH:
             raise UserError(f"{origin_of(node, key, path)}settings nest deeper than the limit of {MAX_DEPTH}.")
-        if isinstance(value, dict):
+        if isinstance(value, CommentedMap):
             yield from _leaves(value, path, f"{prefix}{key}.")
         else:
             yield Entry(f"{prefix}{key}", plain(value), origin_of(node, key, path))

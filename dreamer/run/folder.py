@@ -52,7 +52,7 @@ def read_config(folder: Path) -> Config:
     path = folder / "config.yaml"
     if not path.is_file():
         raise UserError(f"{folder} is not a run folder: it has no config.yaml.")
-    stored = {entry.key: entry.value for entry in read_entries(read_yaml(path, lines=False), path)}
+    stored = {entry.key: entry.value for entry in read_entries(read_yaml(path), path)}
     version = stored.pop("format", None)
     if not isinstance(version, int):
         raise UserError(f"{folder} was written by another program. Choose another folder.")

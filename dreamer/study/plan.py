@@ -7,6 +7,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ruamel.yaml.comments import CommentedMap
+
 from dreamer.config.values import convert
 from dreamer.config.yaml_files import Entry, origin_of, plain, read_entries, read_yaml
 from dreamer.errors import UserError, suggest
@@ -75,7 +77,7 @@ def read_study(path: Path, out: Path) -> list[Job]:
     return list(jobs.values())
 
 
-def _variants(document: dict, path: Path, study: Block) -> Iterator[tuple[str, Block]]:
+def _variants(document: CommentedMap, path: Path, study: Block) -> Iterator[tuple[str, Block]]:
     variants = _mapping(document, "variants", path)
     if not variants:
         yield "", study
@@ -84,7 +86,7 @@ def _variants(document: dict, path: Path, study: Block) -> Iterator[tuple[str, B
         yield str(name).strip(), _block(_mapping(variants, name, path), path, VARIANT_KEYS, inherited)
 
 
-def _block(node: dict, path: Path, allowed: tuple[str, ...], base: Block) -> Block:
+def _block(node: CommentedMap, path: Path, allowed: tuple[str, ...], base: Block) -> Block:
     for key in node:
         if key not in allowed:
             hint = suggest(str(key), allowed) or f" Use {', '.join(allowed)}."
@@ -105,21 +107,21 @@ def _block(node: dict, path: Path, allowed: tuple[str, ...], base: Block) -> Blo
     )
 
 
-def _mapping(node: dict, key: Any, path: Path) -> dict:
-    value = {} if node.get(key) is None else node[key]
-    if not isinstance(value, dict):
+def _mapping(node: CommentedMap, key: Any, path: Path) -> CommentedMap:
+    value = CommentedMap() if node.get(key) is None else node[key]
+    if not isinstance(value, CommentedMap):
         raise UserError(f"{origin_of(node, key, path)}{key} needs lines of the form `name: value` below it.")
     return value
 
 
-def _names(node: dict, key: str, path: Path) -> tuple[str, ...]:
+def _names(node: CommentedMap, key: str, path: Path) -> tuple[str, ...]:
     try:
         return convert(plain(node.get(key)), ())
     except ValueError:
         raise UserError(f"{origin_of(node, key, path)}{key} must be a list of names.") from None
 
 
-def _seeds(document: dict, path: Path) -> int | tuple[int, ...]:
+def _seeds(document: CommentedMap, path: Path) -> int | tuple[int, ...]:
     value = plain(document.get("seeds", 1))
     try:
         seeds = convert(value, (0,) if isinstance(value, tuple) else 0)

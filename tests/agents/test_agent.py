@@ -68,9 +68,11 @@ def test_50_000_policy_calls_trace_once_and_memory_stays_level():
         _, state, _ = agent.policy(OBSERVATION, state)
         if step == 5000:
             memory = psutil.Process().memory_info().rss
-    agent.policy({key: value[:1] for key, value in OBSERVATION.items()}, None)
     assert psutil.Process().memory_info().rss - memory < 10e6
     assert len(traces) == 1
+    for count in (1, 2, 1):  # Each batch size has a graph of its own.
+        agent.policy({key: value[:count] for key, value in OBSERVATION.items()}, None)
+    assert len(traces) == 2
 
 
 def test_the_explorer_acts_until_expl_until_frames_and_never_in_evaluation():
