@@ -109,11 +109,13 @@ def to_latex(tables: Sequence[Table], flags: Sequence[str]) -> str:
     def line(cells: Iterable[str]) -> str:
         return " & ".join(map(text, cells)) + r" \\"
 
-    lines = [f"% {text(flag)}" for flag in flags]
+    # A document that loads graphicx shrinks wide tables to its line.
+    lines = [*(f"% {text(flag)}" for flag in flags), r"\providecommand{\resizebox}[3]{#3}"]
     for title, header, rows in tables:
         lines += [r"\begin{table}", r"\centering", rf"\caption{{{text(title)}}}"]
+        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
         lines += [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\hline", line(header), r"\hline"]
-        lines += [*map(line, rows), r"\hline", r"\end{tabular}", r"\end{table}", ""]
+        lines += [*map(line, rows), r"\hline", r"\end{tabular}}", r"\end{table}", ""]
     return "\n".join(lines)
 
 
