@@ -352,6 +352,7 @@ small:                       # learns on a laptop's CPU; gym is small already
   for atari:
     steps: 5e5
     envs: 8
+    precision: float32       # at this size, bfloat16 is slower on a CPU
     eval_every: 1e5
     eval_eps: 4
     prefill: 4000
