@@ -4,7 +4,6 @@ It takes the flags of dreamer/train.py, trains briefly in a temporary folder, an
 """
 
 import argparse
-import collections
 import contextlib
 import functools
 import importlib.metadata
@@ -143,7 +142,7 @@ def time_parts(agent: Any, batch: Any, repeats: int) -> Figures:
     }
     figures = {}
     for name, (function, *inputs) in parts.items():
-        part = agent.compile(function, agent.batch_signature(), *map(signature, inputs))
+        part = agent.compile(function, agent.batch_signature(), *map(signature, inputs), overlap=True)
         figures[f"{name}_s"] = seconds(functools.partial(finish, part, batch, *inputs), repeats)
     return figures
 
@@ -189,16 +188,24 @@ def time_collecting(agent: "Agent", batch: Any, repeats: int, least_seconds: flo
         waits.append(time.perf_counter() - start)
         return next(decisions)
 
+    def bare_step_seconds(wait: bool) -> float:
+        start = time.perf_counter()
+        waits.clear()
+        for step in range(steps):
+            if wait and step % config.envs == 0:
+                policy()
+            next(bare)
+        return (time.perf_counter() - start - sum(waits)) / steps
+
     instant: Any = {"update": lambda _: result, "policy": policy, "report": lambda _: ({}, None)}
     for _ in range(repeats):
-        start = time.perf_counter()
-        collections.deque(itertools.islice(bare, steps), maxlen=0)
-        alone, marks = (time.perf_counter() - start) / steps, list[tuple[float, int]]()
+        # A core is slower after a wait, so the loop is compared with bare steps that wait too.
+        alone, after_waits, marks = bare_step_seconds(False), bare_step_seconds(True), list[tuple[float, int]]()
+        waits.clear()
         with mock.patch.multiple(agent, **instant):
             train(agent, marks, prefill=steps * bool(config.prefill), pretrain=0, steps=2 * steps, workers="inline")
         later = np.divide(*np.subtract(marks[-1], marks[1])) - statistics.fmean(waits) / config.envs
-        waits.clear()
-        rounds.append({"env_step_ms": 1000 * alone, "loop_overhead_ms": 1000 * (later - alone)})
+        rounds.append({"env_step_ms": 1000 * alone, "loop_overhead_ms": 1000 * (later - after_waits)})
         if config.prefill:
             rounds[-1]["prefill_share"] = alone / np.divide(*np.subtract(marks[1], marks[0]))
     bare.close()

@@ -41,7 +41,7 @@ def main() -> None:
     check_evaluation(1, flags.video, None, 0)
     if min(flags.horizon, flags.dreams) < 1 or flags.horizon * flags.dreams > 1000:
         raise UserError("--horizon and --dreams must be 1 or more, and give at most 1,000 steps.")
-    agent, video = load_agent(flags.run, seed=0), []
+    agent, video = load_agent(flags.run, seed=0), list[np.ndarray]()
     if agent.config.suite not in ("atari", "dmc_vision"):
         raise UserError("This needs a run of Atari, or of dm-control from pixels.")
 

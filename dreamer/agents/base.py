@@ -65,7 +65,7 @@ class Agent(Module):
             self.metric_names = tuple(metrics)
             return tf.stack([tf.reduce_mean(tf.cast(value, tf.float32)) for value in metrics.values()]), errors
 
-        return self.compile(update, self.batch_signature())
+        return self.compile(update, self.batch_signature(), overlap=True)
 
     def policy(self, observation: Arrays, state: Any, mode: str = "train") -> tuple[np.ndarray, Any, Arrays]:
         """Act on a batch of observations with `is_first`. A state of None is the initial one."""
@@ -108,10 +108,13 @@ class Agent(Module):
                     "Try --precision float32, a lower learning rate or the robust preset."
                 )
 
-    def compile(self, function: Callable, *signature: Any) -> Callable:
+    def compile(self, function: Callable, *signature: Any, overlap: bool = False) -> Callable:
+        """`overlap` is for graphs that are large enough to gain from running several operations at once."""
         if not self.config.jit:
             return lambda *inputs: function(*tf.nest.map_structure(tf.convert_to_tensor, inputs))
-        return Compiled(function, signature, self._xla, in_order=self.context.cpu_forms)
+        # In float32, overlapping gains 5% and takes 0.3 GB more.
+        overlap &= self.context.dtype != tf.float32 and tf.config.threading.get_intra_op_parallelism_threads() != 1
+        return Compiled(function, signature, self._xla, in_order=self.context.cpu_forms and not overlap)
 
     def batch_signature(self) -> dict[str, tf.TensorSpec]:
         dataset = self.config.dataset

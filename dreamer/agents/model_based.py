@@ -45,9 +45,10 @@ class Dreamer(Agent):
         return tf.zeros((batch, self.world_model.size), self.context.dtype), tf.zeros((batch, self.spaces.action.size))
 
     def act(self, behavior: str, mode: Any, observation: Tensors, state: Any) -> tuple[tf.Tensor, Any, Tensors]:
-        features = self.world_model.observe_step(state[0], state[1], observation, self.noise[mode])
-        action, extras = self._act(behavior, mode, features)
-        return action, (features, action), extras
+        with self.context.acting():
+            features = self.world_model.observe_step(state[0], state[1], observation, self.noise[mode])
+            action, extras = self._act(behavior, mode, features)
+        return action, (tf.cast(features, self.context.dtype), action), extras
 
     def learn(self, batch: Tensors) -> tuple[Tensors, None]:
         model = self.world_model

@@ -22,6 +22,17 @@ def convolve_transposed(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     return tf.nn.conv2d_transpose(x, kernel, fast.transposed_shape(x, kernel), 2, "VALID")
 
 
+@tf.custom_gradient
+def convolve_small(x: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+    """On small images in bfloat16, oneDNN's gradient for the kernel takes twice as long as a product."""
+    return convolve(x, kernel), lambda up: (convolve_transposed(up, kernel), fast.kernel_gradient(x, up, kernel))
+
+
+@tf.custom_gradient
+def convolve_transposed_small(x: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+    return convolve_transposed(x, kernel), lambda up: (convolve(up, kernel), fast.kernel_gradient(up, x, kernel))
+
+
 class Conv(Module):
     """[N, H, W, inputs] -> [N, H / 2 - 1, W / 2 - 1, channels], for even H and W"""
 
@@ -35,10 +46,13 @@ class Conv(Module):
 
     def form(self, x: tf.Tensor) -> Form:
         count, _, width, inputs = x.shape
-        if self.cpu_forms and fast.suits_winograd(x) and 3 * inputs >= 2 * width:
+        if not self.cpu_forms:
+            return convolve
+        if fast.suits_winograd(x) and 3 * inputs >= 2 * width:
             return fast.winograd
-        # For one image on one thread, oneDNN falls back on a kernel that is 150 times slower.
-        return fast.by_patches if self.cpu_forms and (count == 1 or width <= 6) else convolve
+        if count == 1 or width <= 6:  # For one image on one thread, oneDNN falls back on a kernel 150 times slower.
+            return fast.by_patches
+        return convolve_small if x.dtype == tf.bfloat16 and width <= 14 else convolve
 
 
 class TransposedConv(Module):
@@ -56,9 +70,13 @@ class TransposedConv(Module):
         channels = self.bias.shape[0]
         if x.shape[1:3] == (1, 1):
             return fast.transposed_from_pixel
-        if self.cpu_forms and channels > 4 and fast.suits_winograd(x):
+        if not self.cpu_forms:
+            return convolve_transposed
+        if channels == 1:
+            return fast.transposed_by_planes
+        if channels > 4 and fast.suits_winograd(x):
             return fast.transposed_winograd
-        return fast.transposed_by_planes if self.cpu_forms and channels == 1 else convolve_transposed
+        return convolve_transposed_small if x.dtype == tf.bfloat16 and x.shape[2] <= 5 else convolve_transposed
 
 
 def apply_layers(layers: Sequence[Conv | TransposedConv], x: tf.Tensor) -> tf.Tensor:

@@ -3,6 +3,7 @@
 All have stride 2 and no padding, and take images [N, H, W, C] and kernels laid out as TensorFlow's.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -22,13 +23,18 @@ def suits_winograd(x: tf.Tensor) -> bool:
 
 
 def by_patches(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    """The convolution of images with even sides as one product with all patches. It suits few images."""
-    count, height, width, channels = x.shape
-    pairs = np.arange(count * height * width // 2, dtype=np.int32).reshape(count, height, -1)  # Of adjacent pixels.
-    windows = np.lib.stride_tricks.sliding_window_view(pairs, (kernel.shape[0], kernel.shape[1] // 2), (1, 2))[:, ::2]
-    patches = tf.gather(tf.reshape(x, (-1, 2 * channels)), windows.ravel())
-    matrix = tf.reshape(kernel, (-1, kernel.shape[-1]))
-    return tf.reshape(tf.reshape(patches, (-1, matrix.shape[0])) @ matrix, (*windows.shape[:3], -1))
+    """The convolution as one product with all patches. It suits few or tiny images."""
+    patches = _patches(x, kernel)
+    y = tf.reshape(patches, (-1, patches.shape[-1])) @ tf.reshape(kernel, (-1, kernel.shape[-1]))
+    return tf.reshape(y, (*patches.shape[:3], -1))
+
+
+def kernel_gradient(large: tf.Tensor, small: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """The gradient of sum(convolution(large, kernel) * small), as one product with all patches."""
+    rows = tf.reshape(small, (-1, small.shape[-1]))
+    with tf.control_dependencies([small]):  # Or the patches would be held from the forward pass on.
+        patches = tf.reshape(_patches(large, kernel), (rows.shape[0], -1))
+    return tf.reshape(tf.transpose(tf.matmul(rows, patches, transpose_a=True)), kernel.shape)
 
 
 def transposed_from_pixel(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
@@ -74,6 +80,16 @@ def winograd(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
     values = _along_sides([matrix.T for matrix in back], tf.reshape(x, (rows, columns, count, -1)))
     y = _along_sides([matrix.T for matrix in signal], values @ _along_sides(taps, blocks))
     return tf.transpose(y, (2, 0, 1, 3))
+
+
+def _patches(x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    """[N, rows, columns, the values under the kernel]"""
+    count, height, width, channels = x.shape
+    run = math.gcd(2, width, kernel.shape[1])  # Adjacent pixels that are gathered as one.
+    runs = np.arange(count * height * width // run, dtype=np.int32).reshape(count, height, -1)
+    windows = np.lib.stride_tricks.sliding_window_view(runs, (kernel.shape[0], kernel.shape[1] // run), (1, 2))
+    windows = windows[:, ::2, :: 2 // run]
+    return tf.reshape(tf.gather(tf.reshape(x, (-1, run * channels)), windows.ravel()), (*windows.shape[:3], -1))
 
 
 def _toom_cook(size: int, taps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

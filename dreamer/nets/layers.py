@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from dreamer.nets.module import Context, Module
+from dreamer.nets.recurrence import Recurrence
 
 
 def add_bias(x: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
@@ -15,9 +16,12 @@ def add_bias(x: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
 def _add_bias_in_low_precision(x: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Callable]:
     # On a CPU, TensorFlow sums this gradient in the low precision, where 720,000 ones add up to 512.
     def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        return upstream, tf.reduce_sum(tf.reshape(tf.cast(upstream, tf.float32), (-1, bias.shape[0])), 0)
+        terms = upstream
+        if x.shape.rank == 4:  # A product sums in float32 too, and saves casting every image.
+            terms = tf.ones((1, x.shape[0]), x.dtype) @ tf.reshape(upstream, (x.shape[0], -1))
+        return upstream, tf.reduce_sum(tf.reshape(tf.cast(terms, tf.float32), (-1, bias.shape[0])), 0)
 
-    return x + tf.cast(bias, x.dtype), gradient
+    return tf.nn.bias_add(x, tf.cast(bias, x.dtype)), gradient
 
 
 @tf.custom_gradient
@@ -36,19 +40,22 @@ class Dense(Module):
     def __init__(self, context: Context, inputs: int, units: int, scale: float = 1.0) -> None:
         self.kernel = context.glorot((inputs, units), scale)
         self.bias = tf.Variable(tf.zeros(units))
-        self._dtype = context.dtype
+        self._context = context
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         """[..., inputs] -> [..., units]"""
         return self.bind()(x)
 
-    def bind(self, rows: slice | None = None, bias: bool = True) -> Callable[[tf.Tensor], tf.Tensor]:
+    def bind(
+        self, rows: slice | None = None, bias: bool = True, loop: Recurrence | None = None
+    ) -> Callable[[tf.Tensor], tf.Tensor]:
         """The layer with its kernel cast once, for use in a loop. `rows` picks a share of its inputs."""
-        kernel = tf.cast(tf.identity(self.kernel) if rows is None else self.kernel[rows], self._dtype)
+        kernel = tf.cast(tf.identity(self.kernel) if rows is None else self.kernel[rows], self._context.dtype)
+        product = loop.product(kernel) if loop else lambda x: x @ kernel
         offset = tf.identity(self.bias)
 
         def apply(x: tf.Tensor) -> tf.Tensor:
-            y = tf.cast(x if x.shape.rank == 2 else tf.reshape(x, (-1, x.shape[-1])), self._dtype) @ kernel
+            y = product(tf.cast(x if x.shape.rank == 2 else tf.reshape(x, (-1, x.shape[-1])), kernel.dtype))
             y = add_bias(y, offset) if bias else y
             return y if x.shape.rank == 2 else tf.reshape(y, (*leading(x), y.shape[-1]))
 

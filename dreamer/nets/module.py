@@ -1,5 +1,6 @@
 """Modules whose variables exist from construction and are found by name."""
 
+import contextlib
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,6 +20,15 @@ class Context:
         self.noise = self.generator()  # For sampling during updates.
         self.lr_factor = tf.Variable(1.0, trainable=False)
         self.frozen: set[Any] = set()  # The ref() of each variable that must not change.
+
+    @contextlib.contextmanager
+    def acting(self) -> Iterator[None]:
+        """A CPU acts in float32: for a few rows, casting the weights takes longer than using them."""
+        usual, self.dtype = self.dtype, tf.float32 if self.cpu_forms else self.dtype
+        try:
+            yield
+        finally:
+            self.dtype = usual
 
     def generator(self) -> tf.random.Generator:
         return tf.random.Generator.from_state(self.random.integers(2**63, size=3), "philox")

@@ -39,7 +39,7 @@ class Encoder(Module):
     def __init__(self, context: Context, shapes: Shapes, config: Config) -> None:
         self.images, self.vectors = _select(shapes, config, "encoder")
         self.conv: list[Conv] = []
-        self.size, self._dtype = 0, context.dtype
+        self.size, self._context = 0, context
         if self.images:
             height, width, channels, stages = _stacked(self.images)
             for stage in range(stages):
@@ -56,12 +56,12 @@ class Encoder(Module):
         """Scaled images [..., H, W, C] and vectors [..., D] -> embedding [..., size]"""
         parts = []
         if self.images:
-            image = tf.cast(tf.concat([inputs[key] for key in self.images], -1), self._dtype)
+            image = tf.cast(tf.concat([inputs[key] for key in self.images], -1), self._context.dtype)
             x = tf.reshape(image, (-1, *image.shape[-3:]))[:, : self._seen[0], : self._seen[1]]
             x = elu(apply_layers(self.conv, x))
             parts.append(tf.reshape(x, (*leading(image, 3), x.shape[1:].num_elements())))
         if self.vectors:
-            parts.append(self.mlp(tf.cast(tf.concat([inputs[key] for key in self.vectors], -1), self._dtype)))
+            parts.append(self.mlp(tf.concat([inputs[key] for key in self.vectors], -1)))
         return tf.concat(parts, -1)
 
 

@@ -13,6 +13,7 @@ import tensorflow as tf
 from dreamer.config import Config
 from dreamer.nets import Context, Dense, Module
 from dreamer.nets.layers import LayerNorm, elu
+from dreamer.nets.recurrence import Recurrence
 from dreamer.world_model.latents import CategoricalLatents, GaussianLatents, Latents
 
 
@@ -42,17 +43,17 @@ class Rssm(Module):
         self.posterior_hidden = Dense(context, deter + embed, hidden)
         self.posterior_logits = Dense(context, hidden, self.latents.stats_size)
         self.size = self.latents.size + deter
-        self._deter, self._dtype = deter, context.dtype
+        self._deter, self._context = deter, context
 
     def state(self, features: tf.Tensor) -> State:
-        return State(*tf.split(tf.cast(features, self._dtype), [self.latents.size, self._deter], -1))
+        return State(*tf.split(tf.cast(features, self._context.dtype), [self.latents.size, self._deter], -1))
 
-    def recurrent_step(self) -> Callable[[State, tf.Tensor], tf.Tensor]:
+    def recurrent_step(self, loop: Recurrence | None = None) -> Callable[[State, tf.Tensor], tf.Tensor]:
         """(state, action [N, A]) -> the next h"""
-        input_, gru = self.input.bind(), self.gru.bind()
+        input_, gru = self.input.bind(loop=loop), self.gru.bind(loop=loop)
 
         def step(state: State, action: tf.Tensor) -> tf.Tensor:
-            x = elu(input_(tf.concat([state.stoch, tf.cast(action, self._dtype)], -1)))
+            x = elu(input_(tf.concat([state.stoch, tf.cast(action, state.stoch.dtype)], -1)))
             gates = gru(tf.concat([x, state.deter], -1))
             reset, candidate, update = tf.split(self.gru_norm(gates) if self.gru_norm else gates, 3, -1)
             update = tf.sigmoid(update - 1)
@@ -75,18 +76,20 @@ class Rssm(Module):
 
         return step
 
-    def posterior_step(self, hidden: Callable) -> Callable[..., tuple[State, tf.Tensor]]:
+    def posterior_step(
+        self, hidden: Callable, loop: Recurrence | None = None
+    ) -> Callable[..., tuple[State, tf.Tensor]]:
         """(state, action [N, A], evidence, is_first [N], noise) -> the next state and its stats
 
         `hidden(h, evidence)` is the posterior's first layer.
         """
-        recur, logits = self.recurrent_step(), self.posterior_logits.bind()
+        recur, logits = self.recurrent_step(loop), self.posterior_logits.bind(loop=loop)
 
         def step(
             state: State, action: tf.Tensor, evidence: tf.Tensor, is_first: tf.Tensor, drawn: tf.Tensor
         ) -> tuple[State, tf.Tensor]:
-            keep = 1 - tf.cast(is_first, self._dtype)[:, None]
-            deter = recur(State(keep * state.stoch, keep * state.deter), keep * tf.cast(action, self._dtype))
+            keep = 1 - tf.cast(is_first, state.deter.dtype)[:, None]
+            deter = recur(State(keep * state.stoch, keep * state.deter), keep * tf.cast(action, keep.dtype))
             stats = logits(elu(hidden(deter, evidence)))
             return State(self.latents.sample(stats, drawn), deter), stats
 
@@ -104,14 +107,15 @@ class Rssm(Module):
     ) -> tuple[State, tf.Tensor]:
         """Filter sequences [B, T, ...] from a zero state. Returns the states and the posterior's stats."""
         batch, length = is_first.shape
+        loop = Recurrence(length, batch)
         # The embedding's share of the posterior's first layer need not wait for the recurrence.
         of_embed = self.posterior_hidden.bind(slice(self._deter, None))(embed)
-        of_deter = self.posterior_hidden.bind(slice(self._deter), bias=False)
-        step = self.posterior_step(lambda deter, evidence: of_deter(deter) + evidence)
+        of_deter = self.posterior_hidden.bind(slice(self._deter), bias=False, loop=loop)
+        step = self.posterior_step(lambda deter, evidence: of_deter(deter) + evidence, loop)
         rows = [_swap(x) for x in (action, of_embed, is_first)]
         rows.append(self.latents.draw_noise(noise, (length, batch)))
-        start = (self.state(tf.zeros((batch, self.size))), tf.zeros((batch, self.latents.stats_size), self._dtype))
-        return tf.nest.map_structure(_swap, tf.scan(lambda carry, row: step(carry[0], *row), rows, start))
+        start = (self.state(tf.zeros((batch, self.size))), tf.zeros((batch, self.latents.stats_size), of_embed.dtype))
+        return tf.nest.map_structure(_swap, loop.scan(lambda carry, row: step(carry[0], *row), rows, start))
 
 
 def _swap(x: tf.Tensor) -> tf.Tensor:

@@ -11,18 +11,22 @@ from dreamer.nets.convolutions import convolve, convolve_transposed
 from dreamer.nets.layers import elu
 from dreamer.nets.observations import Decoder, Encoder
 from dreamer.nets.parts import in_parts
+from dreamer.nets.recurrence import Recurrence
 
 
 def normal(*shape):
     return tf.random.stateless_normal(shape, (len(shape), sum(shape)))
 
 
-@tf.function(autograph=False)
 def with_gradients(function, inputs, weights=()):
-    with tf.GradientTape() as tape:
-        tape.watch(inputs)
-        y = function(*inputs)
-    return [y, *map(tf.convert_to_tensor, tape.gradient(y, [*inputs, *weights], normal(*y.shape)))]
+    @tf.function(autograph=False)
+    def graph(inputs):
+        with tf.GradientTape() as tape:
+            tape.watch(inputs)
+            y = function(*inputs)
+        return [y, *map(tf.convert_to_tensor, tape.gradient(y, [*inputs, *weights], normal(*y.shape)))]
+
+    return graph(inputs)
 
 
 def assert_close(found, expected):
@@ -31,7 +35,7 @@ def assert_close(found, expected):
         assert np.linalg.norm(ours - plain) <= 3e-5 * np.linalg.norm(plain)
 
 
-@pytest.mark.parametrize("form", [fast.winograd, fast.by_patches])
+@pytest.mark.parametrize("form", [fast.winograd, fast.by_patches, convolutions.convolve_small])
 @pytest.mark.parametrize("sides", [(4, 4), (6, 14), (30, 18)])
 def test_forms_of_the_convolution(form, sides):
     inputs = normal(3, *sides, 5), normal(4, 4, 5, 7)
@@ -44,6 +48,8 @@ def test_forms_of_the_convolution(form, sides):
         (fast.transposed_from_pixel, (1, 1), (5, 4, 7)),
         (fast.transposed_winograd, (5, 5), (5, 5, 7)),
         (fast.transposed_winograd, (13, 2), (6, 5, 7)),
+        (convolutions.convolve_transposed_small, (5, 5), (5, 5, 7)),
+        (convolutions.convolve_transposed_small, (3, 4), (5, 6, 7)),
         (fast.transposed_by_planes, (30, 30), (6, 6, 1)),
         (fast.transposed_by_planes, (3, 8), (5, 6, 2)),
     ],
@@ -60,6 +66,22 @@ def test_unequal_parts_give_the_whole():
     inputs = normal(11, 4), normal(4, 3), normal(3)
     split = with_gradients(lambda x, *weights: in_parts(layer, x, weights, 4), inputs)
     assert_close(split, with_gradients(layer, inputs))
+
+
+def test_a_recurrence_has_the_gradients_of_a_plain_scan():
+    def run(product, scan, rows, first, second):
+        into, within = product(first), product(second)
+        return scan(lambda state, row: tf.tanh(into(row) + within(state)), rows, tf.ones((2, 4)))
+
+    def tapped(*inputs):
+        loop = Recurrence(6, 2)
+        return run(loop.product, loop.scan, *inputs)
+
+    def plain(*inputs):
+        return run(lambda kernel: lambda x: x @ kernel, tf.scan, *inputs)
+
+    inputs = normal(6, 2, 3), normal(3, 4), normal(4, 4)
+    assert_close(with_gradients(tapped, inputs), with_gradients(plain, inputs))
 
 
 def test_elu_has_the_usual_first_and_second_derivative():
