@@ -112,7 +112,7 @@ class Agent(Module):
         """`overlap` is for graphs that are large enough to gain from running several operations at once."""
         if not self.config.jit:
             return lambda *inputs: function(*tf.nest.map_structure(tf.convert_to_tensor, inputs))
-        # In float32, overlapping gains 5% and takes 0.3 GB more.
+        # In float32, overlapping gains only 5%, and memory is scarcer.
         overlap &= self.context.dtype != tf.float32 and tf.config.threading.get_intra_op_parallelism_threads() != 1
         return Compiled(function, signature, self._xla, in_order=self.context.cpu_forms and not overlap)
 
