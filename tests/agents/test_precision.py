@@ -27,6 +27,9 @@ def test_auto_precision():
 
 def gradients(precision, action, monkeypatch):
     agent = make_agent("atari debug", {**SIZES, "precision": precision, "task": "ms_pacman"}, IMAGE, action)
+    # Rounding the weights alone moves a gradient that nearly cancels, as the reward's bias does, by 4%.
+    for weight in agent.weights().values():
+        weight.assign(tf.cast(tf.cast(weight, tf.bfloat16), tf.float32))
     batch, env = random_batch(agent), make_env(agent.config, 0)
     env.reset()
     frames = [step_and_reset(env, np.eye(9)[step // 7 % 9])[0]["image"] for step in range(256)]
