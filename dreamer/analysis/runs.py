@@ -32,6 +32,7 @@ class Run:
     sources: frozenset[str] = frozenset()
     budget: float = 0  # Frames.
     damaged: int = 0  # Lines and values that could not be used.
+    lost_updates: int = 0  # At least this many were undone by resuming from an older checkpoint.
 
 
 def read_runs(paths: Sequence[Path], metric: str) -> list[Run]:
@@ -108,7 +109,7 @@ def _folder(path: Path, metric: str) -> Run:
     parsed = map(_parse, (line for line in lines if quoted in line))
     points = np.array([(line.get("step"), line.get(metric)) for line in parsed], float).reshape(-1, 2)
     frames, values = points[np.isfinite(points).all(1)].T
-    budget = config.steps * config.action_repeat
+    budget, launches = config.steps * config.action_repeat, read_launches(path)
     reach = next((line["step"] for line in map(_parse, reversed(lines)) if "step" in line), 0)
     return Run(
         label=config.label or "real_" * (config.agent == "model_free") + config.behavior,
@@ -119,10 +120,17 @@ def _folder(path: Path, metric: str) -> Run:
         reach=min(reach, budget),
         path=path,
         settings={key: value for key, value in config.items() if affects_learning(key) and key not in ("seed", "task")},
-        sources=frozenset(launch["source"] for launch in read_launches(path)),
+        sources=frozenset(launch["source"] for launch in launches),
         budget=budget,
         damaged=len(points) - len(values),
+        lost_updates=_lost_updates(lines) if len(launches) > 1 else 0,
     )
+
+
+def _lost_updates(lines: list[bytes]) -> int:
+    """How far the count of updates fell back. Searching is several times faster than parsing every line."""
+    counts = np.array(re.findall(rb'"updates": ?(\d+)', b"\n".join(lines)), int)
+    return int(np.maximum(-np.diff(counts), 0).sum())
 
 
 def _score_file(path: Path, metric: str) -> list[Run]:

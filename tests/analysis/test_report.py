@@ -61,6 +61,18 @@ def test_doubts_are_flagged(tmp_path, odd, flag):
     assert f"{flag}." in compare(tmp_path).flags
 
 
+@pytest.mark.parametrize(("updates", "lost"), [([10, 50, 50, 90], None), ([10, 50, 20, 60, 55], 35)])
+def test_a_resumed_run_is_flagged_only_if_it_lost_updates(tmp_path, updates, lost):
+    write_run(tmp_path, "a", 0, [1, 2])
+    folder = write_run(tmp_path, "a", 1, [1])
+    (folder / "launches.json").write_text(json.dumps([{"source": "abc"}] * 3))
+    lines = [{"step": 100, "updates": count, "eval_return": 1} for count in updates]
+    (folder / "metrics.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    flags = compare(tmp_path).flags
+    assert len(flags) == bool(lost)
+    assert all("lost in a crash" in flag and f"({lost} or more)" in flag for flag in flags)
+
+
 def test_other_settings_under_one_label_are_kept_apart_unless_merged(tmp_path):
     write_run(tmp_path, "a", 0, [1], discount=0.9)
     write_run(tmp_path, "a", 1, [2], discount=0.5)
