@@ -101,8 +101,9 @@ class Comparison:
         for run in self.runs:
             if run.damaged:
                 cases["Skipped values that are damaged or not finite"].append(f"{_name(run)} ({run.damaged})")
-            if run.lost_updates:
-                cases["Trained less, from updates lost in a crash"].append(f"{_name(run)} ({run.lost_updates} or more)")
+            if run.lost_steps:
+                lost = f"those of {run.lost_steps:,} agent steps or more"
+                cases["Trained less, from updates lost in a crash"].append(f"{_name(run)} ({lost})")
         for task in self.tasks:
             for kind, case in self._doubts(task):
                 cases[kind].append(case)

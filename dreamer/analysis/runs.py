@@ -32,7 +32,7 @@ class Run:
     sources: frozenset[str] = frozenset()
     budget: float = 0  # Frames.
     damaged: int = 0  # Lines and values that could not be used.
-    lost_updates: int = 0  # At least this many were undone by resuming from an older checkpoint.
+    lost_steps: int = 0  # Crashes have cost the updates of at least this many agent steps.
 
 
 def read_runs(paths: Sequence[Path], metric: str) -> list[Run]:
@@ -111,6 +111,7 @@ def _folder(path: Path, metric: str) -> Run:
     frames, values = points[np.isfinite(points).all(1)].T
     budget, launches = config.steps * config.action_repeat, read_launches(path)
     reach = next((line["step"] for line in map(_parse, reversed(lines)) if "step" in line), 0)
+    losses = (_parse(line).get("lost_steps", 0) for line in lines if b'"lost_steps"' in line)
     return Run(
         label=config.label or "real_" * (config.agent == "model_free") + config.behavior,
         task=config.task,
@@ -123,14 +124,8 @@ def _folder(path: Path, metric: str) -> Run:
         sources=frozenset(launch["source"] for launch in launches),
         budget=budget,
         damaged=len(points) - len(values),
-        lost_updates=_lost_updates(lines) if len(launches) > 1 else 0,
+        lost_steps=max(losses, default=0),  # Not their sum: launches from one checkpoint count the same steps.
     )
-
-
-def _lost_updates(lines: list[bytes]) -> int:
-    """How far the count of updates fell back. Searching is several times faster than parsing every line."""
-    counts = np.array(re.findall(rb'"updates": ?(\d+)', b"\n".join(lines)), int)
-    return int(np.maximum(-np.diff(counts), 0).sum())
 
 
 def _score_file(path: Path, metric: str) -> list[Run]:

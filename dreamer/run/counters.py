@@ -14,6 +14,7 @@ class Counters:
     def __init__(self, config: Config, saved: Mapping[str, Any], agent_steps: int, seconds: float) -> None:
         self._config = config
         self.agent_steps = agent_steps
+        self.saved_steps: int = saved.get("agent_steps", 0)  # After a crash, the run is ahead of its checkpoint.
         self.updates: int = saved.get("updates", 0)
         self.best_return: float | None = saved.get("best_return")
         self.evaluated_at: int = saved.get("evaluated_at", 0)  # In agent steps; 0 is never.

@@ -39,6 +39,7 @@ class Loop:
         self._save_due = Every(config.save_every, counters.seconds)
         eval_due, looked = Every(config.eval_every, counters.agent_steps), counters.evaluated_at > 0
         self.agent.set_step(counters.agent_steps)
+        self._log_lost_steps()
 
         while not self.stop() and not counters.spent_budget():
             self.collector.start(random=not self._trained())
@@ -66,9 +67,8 @@ class Loop:
 
     def train(self) -> None:
         """Make the updates that are due."""
-        counters, store = self.counters, self.archive.store
-        # After a crash the store can hold fewer steps than were taken, and a small one never holds them all.
-        if (counters.agent_steps + self.imported if store.full else store.steps) < max(self.config.prefill, 1):
+        counters = self.counters
+        if self._prefill_missing():
             return
         for _ in range(self.batches.sampler.due(counters.updates_due())):
             if self.stop() or counters.out_of_time():
@@ -108,6 +108,19 @@ class Loop:
         self.archive.flush()
         self.agent.check_gradients()
         checkpoints.save(self.folder, self.agent.variables(), self._meta(), self.config.keep_checkpoints)
+
+    def _prefill_missing(self) -> int:
+        """After a crash the store can hold fewer steps than were taken, and a small one never holds them all."""
+        store = self.archive.store
+        held = self.counters.agent_steps + self.imported if store.full else store.steps
+        return max(0, max(self.config.prefill, 1) - held)
+
+    def _log_lost_steps(self) -> None:
+        """The steps that a crash has left without their updates, so that reports can say so."""
+        trained_until = max(self.counters.saved_steps, max(self.config.prefill, 1) - self.imported)
+        lost = self.counters.agent_steps + self._prefill_missing() - trained_until
+        if lost > 0:
+            self.reporter.lost(lost)
 
     def _trained(self) -> bool:
         """Whether the agent acts. Until then actions are random."""

@@ -44,6 +44,10 @@ class Reporter:
         self._progress.latest_return = figures["train_return"]
         self._logger.scalars(self._counters.line(), figures)
 
+    def lost(self, steps: int) -> None:
+        self._logger.scalars(self._counters.line(), {"lost_steps": steps})
+        self._progress.say(f"The crash has cost the updates of {steps:,} agent steps. They are not made up.")
+
     def update(self, metrics: Any) -> None:
         self._total += metrics
 

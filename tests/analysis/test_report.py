@@ -61,16 +61,12 @@ def test_doubts_are_flagged(tmp_path, odd, flag):
     assert f"{flag}." in compare(tmp_path).flags
 
 
-@pytest.mark.parametrize(("updates", "lost"), [([10, 50, 50, 90], None), ([10, 50, 20, 60, 55], 35)])
-def test_a_resumed_run_is_flagged_only_if_it_lost_updates(tmp_path, updates, lost):
+def test_a_run_that_lost_updates_is_flagged(tmp_path):
     write_run(tmp_path, "a", 0, [1, 2])
-    folder = write_run(tmp_path, "a", 1, [1])
-    (folder / "launches.json").write_text(json.dumps([{"source": "abc"}] * 3))
-    lines = [{"step": 100, "updates": count, "eval_return": 1} for count in updates]
-    (folder / "metrics.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
-    flags = compare(tmp_path).flags
-    assert len(flags) == bool(lost)
-    assert all("lost in a crash" in flag and f"({lost} or more)" in flag for flag in flags)
+    with (write_run(tmp_path, "a", 1, [1, 2]) / "metrics.jsonl").open("a") as file:
+        file.writelines(f"{json.dumps({'step': 100, 'lost_steps': steps})}\n" for steps in (35, 20))
+    (flag,) = compare(tmp_path).flags
+    assert "lost in a crash" in flag and "(those of 35 agent steps or more)" in flag
 
 
 def test_other_settings_under_one_label_are_kept_apart_unless_merged(tmp_path):

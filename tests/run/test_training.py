@@ -116,6 +116,18 @@ def test_a_larger_budget_resumes_with_every_variable_and_no_burst_of_updates(run
     assert metrics(run, "replay_steps")[-1]["replay_steps"] == 510
     assert checkpoints.required(run).arrays["model_opt.steps"] == 102
     assert [launch["launch"] for launch in json.loads((run / "launches.json").read_text())] == [0, 1]
+    assert [line["lost_steps"] for line in metrics(run, "lost_steps")] == [10]
+
+
+@pytest.mark.parametrize(("crashed", "lost", "updates"), [(False, [], 25), (True, [60], 10)])
+def test_a_prefill_that_has_to_be_repeated_is_counted_as_lost(tmp_path, crashed, lost, updates):
+    settings = {**QUICK, "logdir": tmp_path, "train_every": 4, "pretrain": 0}
+    train_agent(Clock, "gym debug", settings, steps=60)
+    for path in tmp_path.glob("*/*.npz") if crashed else ():  # As if killed before the first save.
+        path.unlink()
+    train_agent(Clock, "gym debug", settings, steps=200)
+    assert [line["lost_steps"] for line in metrics(tmp_path, "lost_steps")] == lost
+    assert metrics(tmp_path)[-1]["updates"] == updates
 
 
 def test_a_finished_run_is_left_as_it_is(run, capsys):
@@ -180,7 +192,7 @@ def test_live_foreign_and_newer_folders_are_refused(run, tmp_path):
 def test_a_lock_file_that_a_dead_run_left_on_another_host_is_not_in_the_way(run):
     (run / ".lock").write_text("1\nanother-host\n")
     resume(run, eval_eps=0, workers="process", envs=2, steps=540)
-    assert metrics(run)[-1]["updates"] == 110
+    assert metrics(run)[-1]["updates"] == 110 and not metrics(run, "lost_steps")
     assert {rows["image"].shape[1:] for rows in stored_rows(run).values()} == {(64, 64, 1)}
 
 
