@@ -48,6 +48,7 @@ def private_variables() -> Iterator[dict[str, str]]:
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_worker_niceness": "0",  # At Ray's low priority, a worker beside a busy learner takes minutes to start.
         }
 
 
