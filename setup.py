@@ -22,7 +22,7 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=["dreamer", "dreamer.*"]),
-    package_data={"dreamer": ["py.typed", "analysis/*.csv"]},
+    package_data={"dreamer": ["py.typed", "analysis/*.csv", "settings/*.yaml", "*/*.pyi"]},
     cmdclass={"build_py": BuildWithConfigs},
     install_requires=[
         "ale-py>=0.12",
@@ -30,6 +30,7 @@ setup(
         "dm-control>=1.0.54",
         "filelock>=3.14",
         "gymnasium[classic-control]>=1.4",
+        "lazy-loader>=0.4",
         "matplotlib>=3.10",
         "numpy>=2.2",
         "opencv-python-headless>=4.10",

@@ -10,9 +10,9 @@ from pathlib import Path
 from unittest import mock
 
 from dreamer import train
+from dreamer.backend.device import usable_cores
 from dreamer.errors import Interrupted, UserError, exit_status
 from dreamer.rollout.ray_cluster import connected
-from dreamer.run.device import usable_cores
 from dreamer.run.signals import StopRequest
 from dreamer.study.checks import checked_configs, is_finished
 from dreamer.study.plan import Job, read_study

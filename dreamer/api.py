@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dreamer.config import load_config
 from dreamer.envs.spaces import Spaces
-from dreamer.envs.suites import FACTORY_TASK, EnvFactory, standard_task
+from dreamer.envs.suites import FACTORY_TASK, EnvFactory
 from dreamer.errors import UserError
-from dreamer.run import checkpoints
 from dreamer.run.build import build_agent
-from dreamer.run.folder import default_label, default_logdir, read_config
 from dreamer.run.launch import launch_run
+from dreamer.run.request import resolve
+from dreamer.settings import load_config
+from dreamer.storage import checkpoints
+from dreamer.storage.folder import read_config
 from dreamer.trained import TrainedAgent
 
 
@@ -33,17 +34,13 @@ def train_agent(
     if factory is not None and not callable(factory):
         raise UserError("Pass a function that makes the environment, such as `lambda: MyEnv()`, not the env itself.")
     named = {"task": FACTORY_TASK} if factory else {"task": env} if env else {}
-    config = load_config(presets, {**named, **(overrides or {}), **settings}, config_file)
+    asked = {**named, **(overrides or {}), **settings}
+    config = resolve(presets, asked, config_file, named_task=not factory)
     if factory and config.suite != "gym":
         raise UserError("Your own environment needs the gym preset.")
-    if factory and not config.logdir and config.task == FACTORY_TASK:
+    if factory and config.task == FACTORY_TASK and not load_config(presets, asked, config_file).logdir:
         raise UserError("Give logdir=... or task='a name', so that runs on different environments stay apart.")
-    if not factory:
-        config = config.replace({"task": standard_task(config)})
-    plain = load_config(presets, {"task": config.task, "suite": config.suite}, config_file)
-    folder = Path(config.logdir).expanduser() if config.logdir else default_logdir(config, presets, plain)
-    config = config.replace({"logdir": str(folder), "label": config.label or default_label(config, presets, plain)})
-    return TrainedAgent(launch_run(config, factory), folder, factory)
+    return TrainedAgent(launch_run(config, factory), Path(config.logdir), factory)
 
 
 def load_agent(run: str | Path, *, best: bool = False, seed: int | None = None) -> TrainedAgent:

@@ -4,8 +4,9 @@ import importlib
 import os
 import sys
 from types import ModuleType
+from typing import Any
 
-from dreamer.errors import UserError
+from dreamer.errors import UserError, suggest
 
 
 def import_module(name: str) -> ModuleType:
@@ -18,3 +19,12 @@ def import_module(name: str) -> ModuleType:
         return importlib.import_module(name)
     except ModuleNotFoundError as error:
         raise UserError(f"Cannot import {name}: {error}. Install it, or run from the folder that holds it.") from None
+
+
+def find_class(name: str) -> Any:
+    """What `module:Class` names. It is not called."""
+    module_name, _, class_name = name.partition(":")
+    module = import_module(module_name)
+    if not hasattr(module, class_name):
+        raise UserError(f"{module_name} has no class {class_name}.{suggest(class_name, vars(module))}")
+    return getattr(module, class_name)

@@ -8,15 +8,16 @@ if not __package__:  # Run as a file: its own folder must not shadow other modul
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
 from dreamer import train_agent
-from dreamer.config.flags import help_text, parse_flags
+from dreamer.config.flags import parse_flags
 from dreamer.errors import exit_status
+from dreamer.settings.help import help_text
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
-    if not arguments or {"-h", "--help"} & set(arguments):
-        print(help_text())
-        return 0
+    flags = [argument for argument in arguments if argument not in ("-h", "--help")]
+    if not flags or len(flags) < len(arguments):
+        return exit_status(lambda: print(help_text(flags)))
 
     def command() -> None:
         configs, config_file, overrides = parse_flags(arguments)

@@ -15,7 +15,7 @@ from dreamer.files import atomic_write
 from dreamer.replay.exchange import check_empty, save_episode
 from dreamer.rollout.evaluation import Recorder, play
 from dreamer.run.build import build_driver
-from dreamer.run.media import encode_gif
+from dreamer.storage.media import encode_gif
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent

@@ -28,6 +28,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import numpy as np
 
 from dreamer import load_config
+from dreamer.backend.device import select_device
 from dreamer.config import Config
 from dreamer.config.flags import parse_flags
 from dreamer.envs.suites import make_env, standard_task
@@ -36,7 +37,6 @@ from dreamer.rollout.driver import random_policy
 from dreamer.rollout.workers import step_and_reset
 from dreamer.run import launch
 from dreamer.run.build import build_agent, check_names
-from dreamer.run.device import select_device
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
@@ -215,7 +215,7 @@ def time_collecting(agent: "Agent", batch: Any, repeats: int, least_seconds: flo
 def profile(agent: "Agent", batch: Any, folder: Path) -> None:
     import tensorflow as tf
 
-    from dreamer.agents.compiled import Compiled
+    from dreamer.backend.compiled import Compiled
 
     # The profiler sees single operations only if they are scheduled, so this graph does not run in order.
     update = Compiled(lambda batch: agent.learn(batch)[0], (agent.batch_signature(),), select_device(agent.config).xla)

@@ -17,7 +17,7 @@ from dreamer.errors import exit_status
 from dreamer.replay.archive import Archive
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
-from dreamer.run import checkpoints
+from dreamer.storage import checkpoints
 
 
 def main() -> None:

@@ -19,7 +19,7 @@ from dreamer import train
 from dreamer.errors import UserError, exit_status
 from dreamer.files import DAMAGED, read_arrays
 from dreamer.replay.archive import list_files
-from dreamer.run import checkpoints
+from dreamer.storage import checkpoints
 
 START_UP_SHARE, START_UP_SECONDS = 0.2, 12
 

@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw
 from dreamer import UserError, load_agent
 from dreamer.envs.suites import make_env
 from dreamer.errors import exit_status
-from dreamer.run.media import encode_gif
+from dreamer.storage.media import encode_gif
 from dreamer.trained import check_evaluation
 
 SIDE, CAPTION, GAP = 192, 16, 4

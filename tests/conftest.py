@@ -2,7 +2,7 @@ import os
 
 import hypothesis
 
-from dreamer.run.device import start_tensorflow
+from dreamer.backend.device import start_tensorflow
 
 # Under `pytest -n`, each worker keeps to one core, so that their thread pools do not compete.
 if worker := os.environ.get("PYTEST_XDIST_WORKER"):

@@ -6,7 +6,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Text
 
 from dreamer import UserError, load_agent, train_agent
-from dreamer.run import checkpoints
+from dreamer.storage import checkpoints
 from tests.helpers import ROOT, changed, metrics, stored_rows
 from tests.tasks import Sampled
 

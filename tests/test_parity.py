@@ -8,7 +8,8 @@ import pytest
 import tensorflow as tf
 from gymnasium import spaces
 
-from dreamer.nets import Optimizer, convolutions, distributions, fast_convolutions
+from dreamer.backend import fast_convolutions
+from dreamer.nets import Optimizer, convolutions, distributions
 from tests.helpers import DATA, IMAGE, changed, make_agent, random_batch, snapshot, update
 
 FILES = sorted(DATA.glob("dreamerv2_*.npz"))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dreamer.agents.compiled import Compiled
+from dreamer.backend.compiled import Compiled
 from dreamer.behaviors import Behavior
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import orjson
 
-from dreamer.config.rules import affects_learning
 from dreamer.errors import UserError, suggest
-from dreamer.run.folder import read_config, read_launches
+from dreamer.settings import affects_learning
+from dreamer.storage.folder import read_config, read_launches
 
 MAX_RUNS, MAX_SCORE_BYTES = 10_000, 200_000_000
 RETURNS = ("train_return", "eval_return")

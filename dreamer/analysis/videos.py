@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageSequence
 from tensorboard.compat.proto.event_pb2 import Event
 
-from dreamer.run.media import FRAME_MILLISECONDS, encode_gif
+from dreamer.storage.media import FRAME_MILLISECONDS, encode_gif
 
 STAGES, MAX_FRAMES, CAPTION, GAP = 4, 300, 16, 4
 

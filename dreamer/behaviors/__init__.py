@@ -1,6 +1,6 @@
 """Behaviour learners, one to a file. None knows whether its experience is real or imagined."""
 
-from dreamer.behaviors.base import Behavior, Mode, Setup
-from dreamer.behaviors.returns import lambda_returns, n_step_returns
+import lazy_loader
 
-__all__ = ["Behavior", "Mode", "Setup", "lambda_returns", "n_step_returns"]
+# The public names are in __init__.pyi. They load on first use, so that settings.py can be read without TensorFlow.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

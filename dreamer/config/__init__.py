@@ -1,6 +1,6 @@
-"""Presets and flags, turned into one immutable, validated config."""
+"""How settings are declared, read from presets and flags, and checked. It knows no setting itself."""
 
-from dreamer.config.presets import load_config
+from dreamer.config.schema import Settings, setting
 from dreamer.config.values import Config
 
-__all__ = ["Config", "load_config"]
+__all__ = ["Config", "Settings", "setting"]

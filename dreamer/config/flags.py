@@ -1,33 +1,11 @@
 """The flags of the training command."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dreamer.config.presets import CONFIGS, read_presets
 from dreamer.config.values import flatten
 from dreamer.config.yaml_files import parse_value
 from dreamer.errors import UserError
-
-USAGE = """\
-usage: dreamer-train --configs PRESET [PRESET ...] --task TASK [--config_file FILE] [--SETTING VALUE ...]
-
-Trains an agent. The same command again resumes its run.
-
-  dreamer-train --configs atari --task Breakout
-  dreamer-train --configs gym mpo --task Pendulum-v1 --steps 3e4 --seed 1
-
-Presets stack from left to right, then flags apply. --config_file adds your own presets.
-Presets: {presets}
-
-Settings and their defaults. A nested one is a dotted flag, such as --rssm.deter 256.
-{settings}"""
-
-
-def help_text() -> str:
-    defaults = re.split(r"^\w+:.*\n", CONFIGS.read_text(encoding="utf-8"), flags=re.MULTILINE)[1]
-    settings = [line for line in defaults.splitlines() if not line.startswith("#")]
-    return USAGE.format(presets=", ".join(read_presets(None)), settings="\n".join(settings).rstrip())
 
 
 def parse_flags(argv: Sequence[str]) -> tuple[list[str], str | None, dict[str, Any]]:

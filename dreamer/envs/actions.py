@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from dreamer.envs.observations import NUMERIC, leaves, lookup
 from dreamer.errors import UserError
+from dreamer.shapes import ActionLayout
 
 MAX_ACTIONS = 1024  # Discrete combinations, or continuous dimensions.
 
@@ -29,6 +30,7 @@ class ActionCodec:
         self._low, self._high = np.concatenate([_bounds(part) for part in parts], axis=1)
         self._counts = [int(count) for count in self._high - self._low + 1] if self.discrete else []
         self.size = math.prod(self._counts) if self.discrete else len(self._low)
+        self.layout = ActionLayout((self.size,)) if self.discrete else ActionLayout(dims=self.size)
         if self.size > MAX_ACTIONS:
             unit = "combinations" if self.discrete else "dimensions"
             raise UserError(f"The action space has {self.size:,} {unit}; the limit is {MAX_ACTIONS:,}.")

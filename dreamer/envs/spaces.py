@@ -7,6 +7,7 @@ from gymnasium import spaces
 
 from dreamer.envs.actions import ActionCodec
 from dreamer.envs.observations import ObservationCodec
+from dreamer.shapes import Shape
 
 Row = dict[str, Any]
 FLAGS = ("is_first", "is_last", "is_terminal")
@@ -19,7 +20,7 @@ class Spaces:
         self.observation_space, self.action_space, self._max_size = observation_space, action_space, max_size
         self.observation = ObservationCodec(observation_space, max_size)
         self.action = ActionCodec(action_space)
-        self.shapes = {key: field.shape for key, field in self.observation.fields.items()}
+        self.shapes = {key: Shape(field.shape) for key, field in self.observation.fields.items()}
 
     def row_type(self) -> np.dtype:
         """The record that the replay stores for each row."""

@@ -1,8 +1,6 @@
 """Layers, encoder, decoder, heads, distributions and the optimiser."""
 
-from dreamer.nets.heads import BinaryHead, GaussianHead, TwoHotHead
-from dreamer.nets.layers import Dense, Mlp
-from dreamer.nets.module import Context, Module
-from dreamer.nets.optimizer import Optimizer
+import lazy_loader
 
-__all__ = ["BinaryHead", "Context", "Dense", "GaussianHead", "Mlp", "Module", "Optimizer", "TwoHotHead"]
+# The public names are in __init__.pyi. They load on first use, so that settings.py can be read without TensorFlow.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

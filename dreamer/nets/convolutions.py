@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from dreamer.nets import fast_convolutions as fast
+from dreamer.backend import fast_convolutions as fast
+from dreamer.backend.parts import in_parts
 from dreamer.nets.layers import add_bias, elu
 from dreamer.nets.module import Context, Module
-from dreamer.nets.parts import in_parts
 
 Form = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 MAX_WHOLE_BYTES, PART_BYTES = 100e6, 35e6

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from dreamer.backend.recurrence import Recurrence
 from dreamer.nets.module import Context, Module
-from dreamer.nets.recurrence import Recurrence
 
 
 def add_bias(x: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from dreamer.backend.device import select_device, start_tensorflow
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import EnvFactory, make_env
@@ -16,7 +17,6 @@ from dreamer.plugins import import_module
 from dreamer.rollout.driver import Driver
 from dreamer.rollout.ray_cluster import connected
 from dreamer.rollout.workers import InlineWorker, ProcessWorker, Worker
-from dreamer.run.device import select_device, start_tensorflow
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent

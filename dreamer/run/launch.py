@@ -6,6 +6,7 @@ import errno
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from dreamer.backend.device import select_device
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import EnvFactory
@@ -15,14 +16,14 @@ from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
 from dreamer.rollout.collector import Collector, DriverCollector, Offline, stream_names
 from dreamer.rollout.driver import Driver
-from dreamer.run import checkpoints, data, transfer
+from dreamer.run import data, transfer
 from dreamer.run.build import build_agent, build_driver, build_ray_workers, check_names, derive_seed
 from dreamer.run.counters import Counters
-from dreamer.run.device import select_device
-from dreamer.run.folder import begin_launch, check_resumable, locked, read_launches
-from dreamer.run.logger import Logger, last_line
 from dreamer.run.progress import Progress, summary
 from dreamer.run.signals import StopRequest
+from dreamer.storage import checkpoints
+from dreamer.storage.folder import begin_launch, check_resumable, locked, read_launches
+from dreamer.storage.logger import Logger, last_line
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent

@@ -8,11 +8,11 @@ from dreamer.agents.base import Agent
 from dreamer.config import Config
 from dreamer.replay.archive import Archive
 from dreamer.rollout.collector import Collector
-from dreamer.run import checkpoints
 from dreamer.run.counters import Counters, Every
 from dreamer.run.pipeline import Batches
 from dreamer.run.progress import Progress
 from dreamer.run.reporter import Reporter
+from dreamer.storage import checkpoints
 
 LOG_SECONDS = 45  # With one slow update on top, still once a minute.
 

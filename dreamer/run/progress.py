@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
+from dreamer.backend.device import Device
 from dreamer.config import Config
-from dreamer.run.device import Device
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent

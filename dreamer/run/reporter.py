@@ -15,10 +15,10 @@ from dreamer.replay.store import Store
 from dreamer.rollout.collector import Collector
 from dreamer.rollout.driver import Driver
 from dreamer.rollout.evaluation import Recorder, play, value_check
-from dreamer.run import media
 from dreamer.run.counters import Counters
-from dreamer.run.logger import Logger
 from dreamer.run.progress import Progress
+from dreamer.storage import media
+from dreamer.storage.logger import Logger
 
 
 class Reporter:

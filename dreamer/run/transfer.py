@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dreamer.errors import UserError, suggest
-from dreamer.run import checkpoints
-from dreamer.run.folder import read_config
+from dreamer.storage import checkpoints
+from dreamer.storage.folder import read_config
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent

@@ -4,17 +4,17 @@ import contextlib
 import warnings
 from collections.abc import Iterator, Sequence
 
-from dreamer.config import Config, load_config
+from dreamer.config import Config
 from dreamer.config.flags import parse_flags
-from dreamer.config.rules import affects_learning
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import make_env, standard_task
 from dreamer.errors import UserError
-from dreamer.run import checkpoints
 from dreamer.run.build import check_names, fitting_behaviors
 from dreamer.run.counters import Counters
 from dreamer.run.data import check_sources
-from dreamer.run.folder import check_resumable
+from dreamer.settings import affects_learning, load_config
+from dreamer.storage import checkpoints
+from dreamer.storage.folder import check_resumable
 from dreamer.study.plan import Job
 
 ENVIRONMENT = ("suite", "task", "render_size", "atari_grayscale", "dmc_camera", "gym_pixels", "env_kwargs.")

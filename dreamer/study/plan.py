@@ -12,7 +12,7 @@ from ruamel.yaml.comments import CommentedMap
 from dreamer.config.values import convert
 from dreamer.config.yaml_files import Entry, origin_of, plain, read_entries, read_yaml
 from dreamer.errors import UserError, suggest
-from dreamer.run.folder import folder_name
+from dreamer.storage.folder import folder_name
 
 MAX_RUNS = 10_000
 VARIANT_KEYS = ("configs", "tasks", "settings", "grid")

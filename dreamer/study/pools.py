@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dreamer.run.device import usable_cores
+from dreamer.backend.device import usable_cores
 
 PR_SET_PDEATHSIG = 1
 

@@ -1,5 +1,6 @@
 """DreamerV2's world model (Hafner et al. 2021, arXiv 2010.02193)."""
 
-from dreamer.world_model.model import Observed, WorldModel
+import lazy_loader
 
-__all__ = ["Observed", "WorldModel"]
+# The public names are in __init__.pyi. They load on first use, so that settings.py can be read without TensorFlow.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -41,7 +41,11 @@ class WorldModel(Scaling):
         # From h alone, a reward must be foreseen. Given z, the head can read it off the frame that shows it.
         skip = self.rssm.latents.size if config.reward_from_deter else 0
         self.reward = scalar_head(context, self.size, config.reward_head, skip)
-        self.discount = BinaryHead(context, self.size, **config.discount_head) if config.pred_discount else None
+        self.discount = (
+            BinaryHead(context, self.size, config.discount_head.layers, config.discount_head.units)
+            if config.pred_discount
+            else None
+        )
 
     def observe(self, batch: Tensors, noise: tf.random.Generator) -> Observed:
         embed = self.encoder(self.scale(batch))

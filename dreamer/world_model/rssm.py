@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from dreamer.backend.recurrence import Recurrence
 from dreamer.config import Config
 from dreamer.nets import Context, Dense, Module
 from dreamer.nets.layers import LayerNorm, elu
-from dreamer.nets.recurrence import Recurrence
 from dreamer.world_model.latents import CategoricalLatents, GaussianLatents, Latents
 
 

@@ -3,7 +3,7 @@ import psutil
 import pytest
 import tensorflow as tf
 
-from dreamer.agents.compiled import Compiled
+from dreamer.backend.compiled import Compiled
 from dreamer.trajectory import Trajectory
 from tests.helpers import CONTINUOUS, DISCRETE, changed, make_agent, random_batch, snapshot, update
 

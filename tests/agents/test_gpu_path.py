@@ -9,8 +9,8 @@ from tensorflow.python.framework.ops import EagerTensor
 
 from dreamer import load_config, train_agent
 from dreamer.agents.model_based import Dreamer
+from dreamer.backend.device import select_device
 from dreamer.run import loop
-from dreamer.run.device import select_device
 from dreamer.run.pipeline import Batches
 from tests.helpers import IMAGE, make_agent
 

@@ -5,7 +5,7 @@ from gymnasium import spaces
 
 from dreamer import UserError, load_agent, load_config, train_agent
 from dreamer.agents.model_free import stack_frames
-from dreamer.run import checkpoints
+from dreamer.storage import checkpoints
 from tests.helpers import CONTINUOUS, DISCRETE, IMAGE, VECTOR, changed, make_agent, metrics, snapshot, stored_rows
 
 QUICK = {"eval_eps": 1, "log_keys_video": []}

@@ -3,10 +3,10 @@ import pytest
 import tensorflow as tf
 
 from dreamer import UserError
+from dreamer.backend.device import choose_precision, select_device
 from dreamer.envs.suites import make_env
 from dreamer.nets import Optimizer, distributions
 from dreamer.rollout.workers import step_and_reset
-from dreamer.run.device import choose_precision, select_device
 from tests.helpers import CONTINUOUS, DISCRETE, IMAGE, make_agent, random_batch, update
 
 SIZES = {

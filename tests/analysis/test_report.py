@@ -12,8 +12,8 @@ from dreamer import UserError, report
 from dreamer.analysis import tables, videos
 from dreamer.analysis.comparison import Comparison
 from dreamer.analysis.runs import merge, read_runs
-from dreamer.run.logger import Logger
-from dreamer.run.media import encode_gif
+from dreamer.storage.logger import Logger
+from dreamer.storage.media import encode_gif
 from tests.helpers import DATA, ROOT
 
 

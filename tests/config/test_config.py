@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from dreamer import UserError, load_config
 from dreamer.config.flags import parse_flags
-from dreamer.config.presets import read_presets
-from dreamer.config.rules import SUITES
+from dreamer.envs.settings import SUITES
+from dreamer.settings.loading import all_presets
 from tests.helpers import ROOT
 
 CLEAN = "mine:\n  model_opt.lr: 1e-3\n  rssm:\n    deter: 32\n  precision: float32\n  pred_discount: false\n"
@@ -39,7 +39,7 @@ def test_a_suite_block_applies_to_its_suite_alone():
 
 @pytest.mark.parametrize("suite", SUITES)
 def test_every_preset_loads_on_every_suite(suite):
-    for preset in read_presets(None):
+    for preset in all_presets(None):
         assert load_config([preset, suite]).suite == suite
 
 

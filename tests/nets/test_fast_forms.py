@@ -5,13 +5,13 @@ import pytest
 import tensorflow as tf
 
 from dreamer import load_config
+from dreamer.backend import fast_convolutions as fast
+from dreamer.backend.parts import in_parts
+from dreamer.backend.recurrence import Recurrence
 from dreamer.nets import Context, convolutions
-from dreamer.nets import fast_convolutions as fast
 from dreamer.nets.convolutions import convolve, convolve_transposed
 from dreamer.nets.layers import elu
 from dreamer.nets.observations import Decoder, Encoder
-from dreamer.nets.parts import in_parts
-from dreamer.nets.recurrence import Recurrence
 
 
 def normal(*shape):

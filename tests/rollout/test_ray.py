@@ -12,7 +12,7 @@ import pytest
 
 from dreamer import UserError, load_agent, train_agent
 from dreamer.rollout.ray_cluster import private_variables
-from dreamer.run import checkpoints
+from dreamer.storage import checkpoints
 from tests.helpers import alive, has_logged, make_agent, metrics, start_script, stored_rows, wait_for
 
 ISOLATED = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "isolated"]

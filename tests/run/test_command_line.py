@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 from dreamer import train_agent
-from dreamer.run import checkpoints
+from dreamer.storage import checkpoints
 from tests.helpers import alive, has_logged, metrics, run_script, start_script, stored_rows, wait_for
 
 pytestmark = pytest.mark.slow

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from dreamer import UserError, evaluate, train_agent
-from dreamer.run import checkpoints
+from dreamer.storage import checkpoints
 from tests.helpers import DATA, changed, metrics, stored_rows
 
 pytestmark = pytest.mark.slow

@@ -11,11 +11,11 @@ from PIL import Image, ImageSequence
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dreamer import UserError, load_agent, load_config, train_agent
-from dreamer.run import checkpoints
 from dreamer.run.counters import Counters
-from dreamer.run.folder import default_logdir, locked
-from dreamer.run.media import FRAME_MILLISECONDS, encode_gif
 from dreamer.run.progress import Progress
+from dreamer.storage import checkpoints
+from dreamer.storage.folder import default_logdir, locked
+from dreamer.storage.media import FRAME_MILLISECONDS, encode_gif
 from tests.helpers import DATA, changed, metrics, stored_rows
 from tests.tasks import Clock, Faulty
 
@@ -179,7 +179,7 @@ def test_live_foreign_and_newer_folders_are_refused(run, tmp_path):
     with locked(run), pytest.raises(UserError, match="Another process"):
         resume(run)
     config = run / "config.yaml"
-    config.write_text(config.read_text().replace("format: 1", "format: 99"))
+    config.write_text(config.read_text().replace("format: 2", "format: 99"))
     with pytest.raises(UserError, match="format 99"):
         resume(run)
     config.write_text("task: atari_pong\n")

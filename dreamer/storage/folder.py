@@ -15,13 +15,13 @@ from typing import Any
 import filelock
 
 from dreamer.config import Config
-from dreamer.config.presets import PACKAGE, restore_config
-from dreamer.config.rules import affects_learning
 from dreamer.config.yaml_files import read_entries, read_yaml, to_yaml
 from dreamer.errors import UserError
 from dreamer.files import PARTIAL, atomic_write
+from dreamer.settings import affects_learning
+from dreamer.settings.loading import PACKAGE, restore_config
 
-FORMAT = 1
+FORMAT = 2
 PACKAGES = ("dreamer-tf", "tensorflow", "tensorflow-probability", "numpy", "gymnasium", "ale-py", "dm-control")
 LOCK = ".lock"
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from dreamer.errors import UserError
 from dreamer.files import DAMAGED, atomic_write, read_arrays
-from dreamer.run.folder import FORMAT
+from dreamer.storage.folder import FORMAT
 
 BEST = "best.npz"
 

@@ -1,0 +1,18 @@
+"""The settings of how the agent is computed."""
+
+from dreamer.config import Settings, setting
+from dreamer.config.ranges import one_of
+
+PRECISIONS = one_of("auto", "float32", "bfloat16", "float16", **{"16": "float16", "32": "float32"})
+SPELLINGS = dict.fromkeys(("yes", "on", "1"), "true") | dict.fromkeys(("no", "off", "0"), "false")
+
+
+class BackendSettings(Settings):
+    """Computing"""
+
+    precision: str = setting("auto", "of activations; 16 and 32 work too", PRECISIONS)
+    jit: bool = setting(True, "False runs eagerly, for debugging", operational=True)
+    xla: str = setting(
+        "auto", "auto compiles with XLA on a GPU only", one_of("auto", "true", "false", **SPELLINGS), operational=True
+    )
+    fast: bool = setting(True, "False computes everything in its plain form", operational=True)

@@ -1,0 +1,185 @@
+"""The settings of each behaviour learner."""
+
+from dreamer.config import Config, Settings, setting
+from dreamer.config.ranges import NON_NEGATIVE, POSITIVE, SHARE, WIDTH, between, one_of
+from dreamer.config.schema import When
+from dreamer.errors import UserError
+from dreamer.nets.settings import NORMS, HeadSettings, MlpSettings, OptimizerSettings
+
+N_STEP, COUNT = between(1, 1000), between(1, 10_000)
+
+
+def learners(config: Config) -> set[str]:
+    """The names of the run's learners: the task's, and any explorer's."""
+    explorer = {config.explore_behavior or config.behavior} if config.explore != "none" else set()
+    return {config.behavior} | explorer
+
+
+def with_learner(*names: str) -> When:
+    """A user's own learner may read any setting."""
+    text = f"the learner {' or '.join(names)}"
+    return When(text, lambda config: any(name in names or ":" in name for name in learners(config)))
+
+
+def clipped(lr: float, eps: float = 1e-5) -> OptimizerSettings:
+    return OptimizerSettings(lr=lr, eps=eps, clip=40.0)
+
+
+class ActorSettings(MlpSettings):
+    dist: str = setting(
+        "trunc_normal",
+        "of continuous actions: DreamerV2's truncated normal, or DreamerV3's normal",
+        one_of("trunc_normal", "normal", auto="trunc_normal"),
+    )
+    min_std: float = setting(0.1, "the least scale of a continuous action", NON_NEGATIVE)
+    output_scale: float = setting(1.0, "scales the initial output weights", NON_NEGATIVE)
+    exact_gradient: bool = setting(False, "let the dynamics gradient see the truncation; see docs/learners.md")
+    saturation_cost: float = setting(0.0, "keeps a continuous actor out of tanh's flat ends", NON_NEGATIVE)
+    eval_sample: bool = setting(False, "sample in evaluation too, instead of taking the most likely action")
+
+
+class ActorCriticSettings(Settings, when=with_learner("actor_critic")):
+    """Actor-critic"""
+
+    actor: ActorSettings = setting(ActorSettings())
+    critic: HeadSettings = setting(HeadSettings())
+    actor_opt: OptimizerSettings = setting(OptimizerSettings(lr=8e-5, wd=1e-6))
+    critic_opt: OptimizerSettings = setting(OptimizerSettings(lr=2e-4, wd=1e-6))
+    discount_lambda: float = setting(0.95, "lambda of the returns", SHARE)
+    actor_grad: str = setting(
+        "auto", "auto is reinforce for discrete actions only", one_of("auto", "reinforce", "dynamics", "both")
+    )
+    actor_grad_mix: float = setting(
+        0.1,
+        "share of the dynamics gradient",
+        SHARE,
+        when=When("--actor_grad both", lambda config: config.actor_grad == "both"),
+    )
+    actor_ent: float = setting(2e-3, "the entropy bonus", NON_NEGATIVE)
+    return_norm: bool = setting(False, "divide advantages by the returns' 5-95% range, if that is above 1")
+    arrival_reward: bool = setting(True, "a state's value includes the reward that came with it, as in DreamerV2")
+    replay_critic: float = setting(0.0, "weight of the critic's loss on replayed states", NON_NEGATIVE)
+    slow_critic: str = setting(
+        "target", "bootstrap from the slow critic, or pull the critic towards it", one_of("target", "regularizer")
+    )
+    slow_target_update: int = setting(100, "updates between its moves", POSITIVE)
+    slow_target_fraction: float = setting(1.0, "how far it moves", SHARE)
+
+
+class NormedMlpSettings(MlpSettings):
+    """For the learners of action values, whose first layer is normalised."""
+
+    layers: int = setting(4, "hidden layers", between(1, 100))
+    norm: str = setting("first", "before each activation; first is a LayerNorm in the first layer alone", NORMS)
+
+
+class MpoSettings(NormedMlpSettings, section="mpo", when=with_learner("mpo")):
+    """MPO"""
+
+    reward_scale: float = setting(0.1, "keeps values small", POSITIVE)
+    trace: float = setting(0.95, "lambda of the critic's returns", SHARE)
+    target_rate: float = setting(0.05, "how far the target critic follows per update", SHARE)
+    policy_every: int = setting(10, "updates between copies to the target policy", POSITIVE)
+    states: int = setting(2048, "at most this many states per update improve the policy", POSITIVE)
+    samples: int = setting(10, "continuous actions per state in the E-step", between(2, 10_000))
+    epsilon: float = setting(0.1, "the KL bound of the E-step", NON_NEGATIVE)
+    epsilon_penalty: float = setting(1e-3, "that of its penalty for actions out of bounds", NON_NEGATIVE)
+    epsilon_mean: float = setting(0.05, "that of a continuous policy's mean", NON_NEGATIVE)
+    epsilon_std: float = setting(1e-4, "that of its scale", NON_NEGATIVE)
+    epsilon_discrete: float = setting(4e-3, "that of a discrete policy", NON_NEGATIVE)
+    min_std: float = setting(0.1, "the least scale of a continuous action", NON_NEGATIVE)
+    entropy: float = setting(0.5, "the entropy bonus of a discrete policy", NON_NEGATIVE)
+    dual_lr: float = setting(0.03, "the learning rate of temperatures and multipliers", NON_NEGATIVE)
+    actor_opt: OptimizerSettings = setting(clipped(1e-4))
+    critic_opt: OptimizerSettings = setting(clipped(2e-4))
+
+
+class QrDqnSettings(NormedMlpSettings, section="qrdqn", when=with_learner("qrdqn")):
+    """QR-DQN"""
+
+    quantiles: int = setting(32, "", between(1, 1024))
+    reward_scale: float = setting(0.1, "keeps values small", POSITIVE)
+    n_step: int = setting(10, "the longest return; those near a trajectory's end are shorter", N_STEP)
+    target_rate: float = setting(0.05, "how far the target network follows per update", SHARE)
+    double: bool = setting(True, "the online network picks the action to bootstrap from")
+    dueling: bool = setting(True, "predict a value and advantages")
+    gap_correction: bool = setting(True, "take the cost of later exploratory actions out of n-step targets")
+    advantage_learning: float = setting(0.5, "widen the gap to the best action; 0 leaves true returns", SHARE)
+    epsilon: float = setting(0.05, "chance of a random action in the environment", SHARE)
+    epsilon_imagined: float = setting(
+        0.1, "that chance in imagination", SHARE, when=When("a world model", lambda config: config.agent == "dreamer")
+    )
+    opt: OptimizerSettings = setting(clipped(2e-4))
+
+
+class ApexSettings(NormedMlpSettings, section="apex", when=with_learner("apex")):
+    """Ape-X's DQN"""
+
+    layers: int = setting(1, "hidden layers", between(1, 100))
+    units: int = setting(512, "in each", WIDTH)
+    n_step: int = setting(3, "steps in a return", N_STEP)
+    target_every: int = setting(2500, "updates between copies to the target network", POSITIVE)
+    epsilon: float = setting(0.4, "environment i of N explores with epsilon^(1 + spread * i / (N - 1))", SHARE)
+    epsilon_spread: float = setting(7.0, "that spread", NON_NEGATIVE)
+    opt: OptimizerSettings = setting(clipped(6.25e-5, eps=1e-7))
+
+
+class DdpgSettings(NormedMlpSettings, section="ddpg", when=with_learner("ddpg")):
+    """DDPG"""
+
+    layers: int = setting(2, "hidden layers", between(1, 100))
+    units: int = setting(256, "in each", WIDTH)
+    n_step: int = setting(3, "steps in a return", N_STEP)
+    noise: float = setting(0.2, "the scale of Gaussian exploration", NON_NEGATIVE)
+    target_rate: float = setting(0.01, "how far the target networks follow per update", SHARE)
+    actor_opt: OptimizerSettings = setting(clipped(3e-4, eps=1e-7))
+    critic_opt: OptimizerSettings = setting(clipped(1e-3, eps=1e-7))
+
+
+class QtOptSettings(NormedMlpSettings, section="qtopt", when=with_learner("qtopt")):
+    """QT-Opt"""
+
+    layers: int = setting(2, "hidden layers", between(1, 100))
+    units: int = setting(64, "in each", WIDTH)
+    n_step: int = setting(3, "steps in a return", N_STEP)
+    samples: int = setting(60, "actions per round of the cross-entropy method", between(2, 10_000))
+    elites: int = setting(6, "the best of them, which the next round is fitted to", between(2, 10_000))
+    refits: int = setting(2, "rounds after the first", between(0, 100))
+    epsilon: float = setting(0.2, "chance of a random action", SHARE)
+    target_rate: float = setting(0.02, "how far the target networks follow per update", SHARE)
+    lag: int = setting(50, "updates between copies to the lagged network", POSITIVE)
+    opt: OptimizerSettings = setting(clipped(1e-3, eps=1e-7))
+
+    def check(self, config: Config) -> None:
+        if self.elites > self.samples:
+            raise UserError("qtopt.elites must not exceed qtopt.samples.")
+
+
+class OnPolicySettings(MlpSettings, section="on_policy", when=with_learner("a2c", "ppo", "trpo")):
+    """A2C, PPO and TRPO"""
+
+    layers: int = setting(1, "hidden layers", between(0, 100))
+    units: int = setting(64, "in each", WIDTH)
+    share_encoder: bool = setting(False, "between actor and critic", when=with_learner("a2c", "ppo"))
+    start_std: float = setting(0.7, "the first scale of continuous actions", POSITIVE)
+    reward_scale: float = setting(1.0, "keeps values small", POSITIVE)
+    gae_lambda: float = setting(0.95, "lambda of the advantages", SHARE)
+    entropy: float = setting(0.0, "the entropy bonus", NON_NEGATIVE)
+    value_scale: float = setting(0.5, "weight of the critic's loss", NON_NEGATIVE, when=with_learner("a2c", "ppo"))
+    epochs: int = setting(10, "passes over a rollout; TRPO's critic's", COUNT, when=with_learner("ppo", "trpo"))
+    minibatches: int = setting(8, "in a pass", COUNT, when=with_learner("ppo", "trpo"))
+    opt: OptimizerSettings = setting(OptimizerSettings(lr=3e-4, clip=0.5))
+
+
+class PpoSettings(Settings, section="ppo", when=with_learner("ppo")):
+    """PPO"""
+
+    clip: float = setting(0.2, "how far the probability ratio may leave 1", POSITIVE)
+
+
+class TrpoSettings(Settings, section="trpo", when=with_learner("trpo")):
+    """TRPO"""
+
+    max_kl: float = setting(0.01, "the bound on each step", POSITIVE)
+    damping: float = setting(0.1, "added to the Fisher matrix's diagonal", NON_NEGATIVE)
+    cg_steps: int = setting(15, "steps of conjugate gradients", COUNT)

@@ -1,0 +1,139 @@
+"""Declaring settings: typed, with their ranges, beside the part that reads them."""
+
+import copy
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple, Self
+
+from dreamer.config.ranges import ANY, Range
+from dreamer.config.values import Config, convert
+
+
+class When(NamedTuple):
+    """The runs in which a setting has an effect."""
+
+    text: str  # It completes "The setting is for ...".
+    holds: Callable[[Config], bool]
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    default: Any
+    help: str = ""
+    allowed: Range = ANY
+    operational: bool = False
+    when: tuple[When, ...] = ()
+    earlier: Any = None
+    entries: Any = None
+
+    def parse(self, value: Any) -> Any:
+        """What a user typed, in this setting's type and standard spelling. A ValueError says what was expected."""
+        example = self.default if self.entries is None else self.entries
+        if isinstance(example, tuple):
+            items = parsed = tuple(map(self.allowed.spell, convert(value, example)))
+        else:
+            parsed = convert(value if isinstance(value, list | tuple | None) else self.allowed.spell(value), example)
+            items = (parsed,)
+        if not all(map(self.allowed.holds, items)):
+            raise ValueError(self.allowed.text)
+        return parsed
+
+
+def setting(
+    default: Any,
+    help: str = "",
+    allowed: Range = ANY,
+    *,
+    operational: bool = False,
+    when: When | None = None,
+    earlier: Any = None,
+    entries: Any = None,
+) -> Any:
+    """Declare a setting. Its `default` fixes its type, and a `Settings` object as the default makes it a section.
+
+    An `operational` setting leaves learning alone, so it may change when a run resumes. `when` says in which runs the
+    setting has an effect. `earlier` is its value in runs from before it existed, if that is not the default.
+    With `entries`, it is a dict whose keys the user chooses, and whose values have the type of `entries`.
+    """
+    return Setting(default, help, allowed, operational, (when,) if when else (), earlier, entries)
+
+
+class Settings:
+    """An immutable group of settings. A subclass declares each with `setting`:
+
+        class LstmSettings(Settings, section="lstm"):
+            forget_bias: float = setting(1.0, "added to the forget gate", NON_NEGATIVE)
+
+    That makes the flag `--lstm.forget_bias`, and `LstmSettings.of(config).forget_bias` is its value.
+    """
+
+    _fields: ClassVar[dict[str, Setting]] = {}
+    _prefix: ClassVar[str] = ""
+    _when: ClassVar[tuple[When, ...]] = ()
+
+    def __init_subclass__(cls, section: str | None = None, when: When | None = None) -> None:
+        cls._fields = cls._fields | {name: field for name, field in vars(cls).items() if isinstance(field, Setting)}
+        cls._prefix = cls._prefix if section is None else f"{section}."
+        cls._when = (when,) if when else cls._when
+
+    def __init__(self, **values: Any) -> None:
+        if unknown := values.keys() - self._fields.keys():
+            raise TypeError(f"{type(self).__name__} has no setting {', '.join(sorted(unknown))}.")
+        vars(self).update({name: field.default for name, field in self._fields.items()} | values)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("Settings are immutable.")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> Self:
+        """These settings with the values of a run's config. Those that it lacks keep their defaults."""
+        return cls()._filled(config, cls._prefix)
+
+    @classmethod
+    def declared(cls) -> dict[str, Setting]:
+        """Each setting by its dotted key."""
+        return dict(cls()._declarations(cls._prefix, cls._when))
+
+    def check(self, config: Config) -> None:
+        """Raise a UserError if these settings contradict each other, or others of the run's `config`."""
+
+    def _filled(self, config: Mapping[str, Any], prefix: str) -> Self:
+        filled = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, Settings):
+                vars(filled)[name] = value._filled(config, f"{prefix}{name}.")
+            elif self._fields[name].entries is not None:
+                vars(filled)[name] = value | dict(Config(config).section(prefix + name))
+            else:
+                vars(filled)[name] = config.get(prefix + name, value)
+        return filled
+
+    def _declarations(self, prefix: str, when: tuple[When, ...]) -> Iterator[tuple[str, Setting]]:
+        for name, field in self._fields.items():
+            value = getattr(self, name)
+            if isinstance(value, Settings):
+                yield from value._declarations(f"{prefix}{name}.", when + field.when)
+            else:
+                yield prefix + name, dataclasses.replace(field, default=value, when=when + field.when)
+
+
+def defaults_of(declared: Mapping[str, Setting], earlier: bool = False) -> dict[str, Any]:
+    """The default of each setting, or with `earlier` the value that it has in runs from before it existed."""
+    values = {}
+    for key, field in declared.items():
+        if field.entries is not None:
+            values |= {f"{key}.{name}": value for name, value in field.default.items()}
+        else:
+            values[key] = field.earlier if earlier and field.earlier is not None else field.default
+    return values
+
+
+def find_setting(key: str, declared: Mapping[str, Setting]) -> Setting | None:
+    """The declaration of `key`, or of the dict that it is an entry of."""
+    section, dot, _ = key.partition(".")
+    if section in declared and declared[section].entries is not None:
+        return declared[section] if dot else None
+    return declared.get(key)

@@ -1,0 +1,44 @@
+"""The settings of the task."""
+
+from typing import Any
+
+from dreamer.config import Config, Settings, setting
+from dreamer.config.ranges import NON_NEGATIVE, POSITIVE, SHARE, at_least, between, one_of
+from dreamer.config.schema import When
+from dreamer.errors import UserError
+
+SUITES = ("atari", "dmc_vision", "dmc_proprio", "gym")
+MAX_IMAGE_SIDE = 256
+
+ATARI = When("the atari suite", lambda config: config.suite == "atari")
+DMC = When("the dm-control suites", lambda config: config.suite.startswith("dmc"))
+GYM = When("the gym suite", lambda config: config.suite == "gym")
+
+
+class TaskSettings(Settings):
+    """Task"""
+
+    suite: str = setting("auto", "auto reads the task's prefix", one_of("auto", *SUITES))
+    task: str = setting("", "a game, a dm-control task, a Gymnasium id or module:Id")
+    seed: int = setting(0, "", NON_NEGATIVE)
+    action_repeat: int = setting(1, "frames per agent step", POSITIVE)
+    time_limit: int = setting(0, "agent steps per episode; 0 adds no limit", NON_NEGATIVE)
+    render_size: tuple[int, ...] = setting(
+        (64, 64), "height and width of frames; larger Gymnasium images are shrunk to it", between(8, MAX_IMAGE_SIDE)
+    )
+    atari_grayscale: bool = setting(True, when=ATARI)
+    atari_sticky: float = setting(0.25, "chance, per frame, that the previous action repeats", SHARE, when=ATARI)
+    atari_noops: int = setting(30, "an episode starts with 1 to this many idle frames", NON_NEGATIVE, when=ATARI)
+    atari_all_actions: bool = setting(False, "offer all 18 actions, not only those that the game uses", when=ATARI)
+    dmc_camera: int = setting(-1, "-1 picks camera 2 for quadruped and 0 otherwise", at_least(-1), when=DMC)
+    dmc_shadow_size: int = setting(
+        0, "0 is the task's own; 512 renders faster and changes about 0.2% of the pixels", NON_NEGATIVE, when=DMC
+    )
+    gym_pixels: bool = setting(False, "observe the frames of render() instead of the env's observation", when=GYM)
+    env_kwargs: dict[str, Any] = setting({}, "arguments for a Gymnasium env: --env_kwargs.g 9.81", entries=object)
+
+    def check(self, config: Config) -> None:
+        if len(self.render_size) != 2:
+            raise UserError(f"render_size must be two numbers, not {len(self.render_size)}.")
+        if self.env_kwargs and self.suite != "gym":
+            raise UserError("env_kwargs is for the gym suite only.")

@@ -1,0 +1,75 @@
+"""Settings that many networks and optimisers share."""
+
+from dreamer.config import Config, Settings, setting
+from dreamer.config.ranges import DEPTH, NON_NEGATIVE, PART, PATTERN, POSITIVE, SHARE, WIDTH, between, one_of
+from dreamer.errors import UserError
+
+ACTIVATIONS = one_of(
+    *("elu", "relu", "silu", "gelu", "tanh", "mish", "leaky_relu", "selu", "softplus", "sigmoid", "none"), swish="silu"
+)
+NORMS = one_of("none", "layer", "rms", "first")
+
+
+class LayerSettings(Settings):
+    act: str = setting("elu", "the activation", ACTIVATIONS)
+    norm: str = setting("none", "before each activation; first is a LayerNorm in the first layer alone", NORMS)
+
+
+class MlpSettings(LayerSettings):
+    layers: int = setting(4, "hidden layers", DEPTH)
+    units: int = setting(400, "in each", WIDTH)
+
+
+class HeadSettings(MlpSettings):
+    dist: str = setting("mse", "a squared error, or a two-hot cross-entropy", one_of("mse", "twohot"))
+    bins: int = setting(255, "of the two-hot distribution; odd", between(3, 1023))
+    limit: float = setting(20.0, "the outer bins lie at symexp of this", between(1, 40))
+    zero_init: bool = setting(False, "start the output weights at 0")
+
+
+class CoderSettings(LayerSettings):
+    cnn_keys: str = setting(".*", "which images", PATTERN)
+    mlp_keys: str = setting(".*", "which other observation keys", PATTERN)
+    cnn_depth: int = setting(48, "channels of the outermost convolution", between(1, 1024))
+    mlp_layers: tuple[int, ...] = setting((400,) * 4, "the width of each hidden layer", WIDTH)
+
+
+class EncoderSettings(CoderSettings, section="encoder"):
+    """Encoder"""
+
+    type: str = setting("strided", "strided (DreamerV2), pooled (DreamerV3) or module:Class", PART)
+    pad: bool = setting(True, "pad images so that strided convolutions read their edges; never 64x64", earlier=False)
+
+
+class DecoderSettings(CoderSettings, section="decoder"):
+    """Decoder"""
+
+    type: str = setting("transposed", "transposed (DreamerV2), upsampled (DreamerV3) or module:Class", PART)
+    units: int = setting(400, "upsampled: z passes through a layer of twice this width", WIDTH)
+    sigmoid: bool = setting(False, "squash predicted pixels into their range")
+    loss: str = setting("gaussian", "squared leaves out its half and its constant", one_of("gaussian", "squared"))
+
+    def check(self, config: Config) -> None:
+        if self.sigmoid and config.center_images:
+            raise UserError("decoder.sigmoid needs pixels in a fixed range. Set it or center_images to False.")
+
+
+class ScalingSettings(Settings):
+    """What the networks see"""
+
+    clip_rewards: str = setting("tanh", "for training only", one_of("identity", "tanh", "sign"))
+    normalize_rewards: bool = setting(False, "divide rewards by their root mean square")
+    vector_transform: str = setting("identity", "for vectors", one_of("identity", "symlog", "standardize"))
+    shrink_images: int = setting(1, "average images over squares of this side", POSITIVE)
+    center_images: bool = setting(False, "subtract the mean image, and count pixels in units of 64 levels, not 255")
+    init: str = setting("glorot", "initial weights: Glorot uniform, or LeCun normal", one_of("glorot", "lecun"))
+
+
+class OptimizerSettings(Settings):
+    opt: str = setting("adam", "the update rule", one_of("adam", "laprop"))
+    lr: float = setting(1e-4, "the learning rate", NON_NEGATIVE)
+    eps: float = setting(1e-5, "added to the gradient's root mean square", POSITIVE)
+    clip: float = setting(100.0, "limit on the norm of all gradients together; 0 is none", NON_NEGATIVE)
+    agc: float = setting(0.0, "limit on each gradient's norm, relative to its weight's; 0 is none", NON_NEGATIVE)
+    wd: float = setting(0.0, "the share by which weights shrink per update", SHARE)
+    warmup: int = setting(0, "updates over which the learning rate rises from 0", NON_NEGATIVE)

@@ -1,0 +1,26 @@
+"""The settings of the rewards that replace the task's."""
+
+from dreamer.config import setting
+from dreamer.config.ranges import DEPTH, WIDTH, between
+from dreamer.config.schema import When
+from dreamer.nets.settings import MlpSettings, OptimizerSettings
+
+IMITATING = When("gail and airl", lambda config: config.imitation != "none")
+EXPLORING = When("plan2explore", lambda config: config.explore != "none")
+
+
+class DiscriminatorSettings(MlpSettings, section="discriminator", when=IMITATING):
+    """Imitation's discriminator"""
+
+    layers: int = setting(1, "hidden layers", DEPTH)
+    units: int = setting(64, "in each", WIDTH)
+    epochs: int = setting(1, "passes over each rollout", between(1, 10_000))
+    minibatches: int = setting(8, "in a pass", between(1, 10_000))
+    opt: OptimizerSettings = setting(OptimizerSettings(lr=1e-3, eps=1e-7, clip=10.0))
+
+
+class DisagreementSettings(MlpSettings, section="disagreement", when=EXPLORING):
+    """Plan2Explore's ensemble"""
+
+    models: int = setting(10, "its members", between(2, 100))
+    opt: OptimizerSettings = setting(OptimizerSettings(lr=3e-4, wd=1e-6))

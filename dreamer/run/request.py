@@ -1,0 +1,61 @@
+"""From what a user asks for to the config of one run, with its folder and its label."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from dreamer.config import Config
+from dreamer.config.schema import find_setting
+from dreamer.envs.suites import standard_task
+from dreamer.errors import UserError
+from dreamer.settings import load_config
+from dreamer.settings.groups import BUILT_IN
+from dreamer.settings.run import PRESET_VERSION
+from dreamer.storage.folder import default_label, default_logdir, read_config
+
+
+def resolve(
+    presets: Sequence[str], overrides: Mapping[str, Any], config_file: str | Path | None, named_task: bool = True
+) -> Config:
+    """The config for a command. `named_task` is False when a function makes the environment.
+
+    Presets are retuned between releases. A command that resumes a run of an earlier release, or starts from its
+    weights or episodes, gets that release's presets, so that it means what it meant then.
+    """
+
+    def under(version: int) -> tuple[Config, Config]:
+        """The config, and the one that the presets alone give."""
+        config = load_config(presets, {"preset_version": version, **overrides}, config_file)
+        config = config.replace({"task": standard_task(config)}) if named_task else config
+        plain = load_config(presets, {key: config[key] for key in ("task", "suite", "preset_version")}, config_file)
+        folder = Path(config.logdir).expanduser() if config.logdir else default_logdir(config, presets, plain)
+        label = config.label or default_label(config, presets, plain)
+        return config.replace({"logdir": str(folder), "label": label}), plain
+
+    version = next((version for version in range(1, PRESET_VERSION) if _continues(version, under)), PRESET_VERSION)
+    config, plain = under(version)
+    if version < PRESET_VERSION and "preset_version" not in overrides:
+        print("This continues a run of an earlier release, so it keeps the settings that the presets had then.")
+    _warn_of_idle_settings(config, plain)
+    return config
+
+
+def _continues(version: int, under: Callable[[int], tuple[Config, Config]]) -> bool:
+    """Whether the command, read as that release would read it, leads to a run of that release."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            config, _ = under(version)
+        folders = [Path(config[key]).expanduser() for key in ("logdir", "init_from", "episodes_from") if config[key]]
+        stored = next((folder for folder in folders if (folder / "config.yaml").is_file()), None)
+    except (UserError, OSError):  # The command is checked again, under the current presets.
+        return False
+    return stored is not None and read_config(stored).preset_version == version
+
+
+def _warn_of_idle_settings(config: Config, plain: Config) -> None:
+    """Name each setting that the user has changed and that nothing in this run reads."""
+    for key, value in config.items():
+        field = find_setting(key, BUILT_IN) if value != plain.get(key) else None
+        if field and (unmet := next((when for when in field.when if not when.holds(config)), None)):
+            warnings.warn(f"{key} has no effect in this run: it is for {unmet.text}.", stacklevel=3)

@@ -1,0 +1,3 @@
+from .model import Observed, WorldModel
+
+__all__ = ["Observed", "WorldModel"]

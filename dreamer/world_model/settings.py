@@ -1,0 +1,95 @@
+"""The world model's settings."""
+
+from dreamer.config import Config, Settings, setting
+from dreamer.config.ranges import NON_NEGATIVE, PART, SHARE, WIDTH, Range, between, one_of
+from dreamer.config.schema import When
+from dreamer.errors import UserError
+from dreamer.nets.settings import HeadSettings, LayerSettings, MlpSettings, OptimizerSettings
+
+WITH_MODEL = When("a world model", lambda config: config.agent == "dreamer")
+GRU = When("--rssm.core gru", lambda config: config.rssm.core != "block_gru")
+BLOCK_GRU = When("--rssm.core block_gru", lambda config: config.rssm.core != "gru")
+CATEGORICAL = When("categorical latents", lambda config: config.rssm.discrete > 0)
+WITH_DISCOUNT_HEAD = When("--pred_discount True", lambda config: config.pred_discount)
+BARLOW = When("--objective barlow", lambda config: config.agent == "dreamer" and config.objective == "barlow")
+BALANCED = When("--kl.terms balanced", lambda config: config.kl.terms == "balanced")
+SEPARATE = When("--kl.terms separate", lambda config: config.kl.terms == "separate")
+
+CLASSES = between(0, 1024)._replace(spell=lambda value: 0 if str(value).lower() == "false" else value)
+ONE_PRIOR = Range("1, since an ensemble of priors is not built (plan2explore has its own)", lambda count: count == 1)
+
+
+class RssmSettings(LayerSettings, section="rssm", when=WITH_MODEL):
+    """Recurrent state-space model"""
+
+    core: str = setting("gru", "gru (DreamerV2), block_gru (DreamerV3) or module:Class", PART)
+    latents: str = setting("auto", "categorical, gaussian or module:Class; auto goes by rssm.discrete", PART)
+    hidden: int = setting(1024, "the width of the layers around the core", WIDTH)
+    deter: int = setting(1024, "the size of the recurrent state h", WIDTH)
+    stoch: int = setting(32, "groups of categorical latents, or Gaussian dimensions", WIDTH)
+    discrete: int = setting(32, "classes per group; 0 gives Gaussian latents", CLASSES)
+    unimix: float = setting(0.0, "share of a uniform distribution in the latents", SHARE, when=CATEGORICAL)
+    layer_norm: bool = setting(True, "in the GRU's gates", when=GRU)
+    blocks: int = setting(8, "of the block GRU", WIDTH, when=BLOCK_GRU)
+    prior_layers: int = setting(1, "hidden layers of the prior", between(1, 100))
+    ensemble: int = setting(1, "the authors' number of priors", ONE_PRIOR)
+
+    def check(self, config: Config) -> None:
+        if self.core == "block_gru" and self.deter % self.blocks:
+            raise UserError(f"rssm.deter ({self.deter}) must be a multiple of rssm.blocks ({self.blocks}).")
+        if self.latents == "categorical" and not self.discrete:
+            raise UserError("rssm.latents categorical needs a number of classes in rssm.discrete.")
+
+
+class KlSettings(Settings):
+    free: float = setting(0.0, "nats below which the KL has no gradient", NON_NEGATIVE)
+    free_per_step: bool = setting(False, "apply that floor to each row instead of the batch's mean")
+    terms: str = setting("balanced", "weigh its two terms by a balance, or separately", one_of("balanced", "separate"))
+    balance: float = setting(0.8, "share that trains the prior; 0.5 is no balancing", SHARE, when=BALANCED)
+    dynamics: float = setting(1.0, "weight of the term that trains the prior", NON_NEGATIVE, when=SEPARATE)
+    representation: float = setting(0.1, "weight of the term that trains the posterior", NON_NEGATIVE, when=SEPARATE)
+
+
+class BarlowSettings(Settings, section="barlow", when=BARLOW):
+    """R2-Dreamer's objective"""
+
+    scale: float = setting(0.05, "weight of the whole loss", NON_NEGATIVE)
+    redundancy: float = setting(5e-4, "weight of the correlations off the diagonal", NON_NEGATIVE)
+
+
+class ModelSettings(Settings, when=WITH_MODEL):
+    """World model"""
+
+    world_model: str = setting("rssm", "or module:Class, a subclass of WorldModel", PART)
+    objective: str = setting("reconstruction", "reconstruction, barlow, none or module:Class", PART)
+    reward_head: HeadSettings = setting(HeadSettings())
+    reward_from_deter: bool = setting(False, "predict the reward from h alone, without the latent that came with it")
+    pred_discount: bool = setting(True, "learn where episodes terminate")
+    discount_head: MlpSettings = setting(MlpSettings(), when=WITH_DISCOUNT_HEAD)
+    grad_heads: tuple[str, ...] = setting(
+        ("decoder", "reward", "discount"),
+        "the losses that reach the RSSM; critic is the replay critic loss",
+        one_of("decoder", "reward", "discount", "critic"),
+    )
+    loss_scales: dict[str, float] = setting(
+        {"kl": 1.0, "reward": 1.0, "discount": 1.0}, "an observation key works too", NON_NEGATIVE, entries=1.0
+    )
+    kl: KlSettings = setting(KlSettings())
+    model_opt: OptimizerSettings = setting(OptimizerSettings(wd=1e-6))
+    imag_horizon: int = setting(15, "steps that are imagined", between(2, 1000))
+    imag_every: int = setting(1, "imagine from every n-th row of the batch", WIDTH)
+    imag_start_discount: str = setting(
+        "data",
+        "where the discount of a rollout's first state comes from",
+        one_of("data", "model"),
+        when=WITH_DISCOUNT_HEAD,
+    )
+    imag_before_step: bool = setting(False, "imagine with the model's weights from before its update, not after")
+
+    def check(self, config: Config) -> None:
+        if config.agent != "dreamer":
+            return
+        if self.imag_every > config.dataset.length:
+            raise UserError("imag_every must not exceed dataset.length, or nothing would be imagined.")
+        if "critic" in self.grad_heads and not self.imag_before_step:
+            raise UserError("critic in grad_heads needs --imag_before_step True, so that the model waits for its loss.")
