@@ -13,6 +13,23 @@ class BuildWithConfigs(build_py):
             self.copy_file("configs.yaml", str(Path(self.build_lib, "dreamer", "configs.yaml")))
 
 
+# dm-control requires labmaze, which has no wheel from Python 3.13 on, and which its control suite never imports.
+# There we install its other requirements, so that `pip install --no-deps dm-control` completes it.
+DM_CONTROL = [
+    'dm-control>=1.0.54; python_version < "3.13"',
+    *(f'{name}; python_version >= "3.13"' for name in ("dm-env", "glfw", "lxml", "mujoco>=4.2", "pyopengl", "scipy")),
+]
+ENVIRONMENTS = {
+    "box2d": ["gymnasium[box2d]>=1.4"],
+    "crafter": ["crafter>=1.8"],
+    "minatar": ["MinAtar>=1.0.15"],
+    "minigrid": ["minigrid>=3"],
+    "mujoco": ["gymnasium[mujoco]>=1.4"],
+    "old-gym": ["shimmy>=2", "gym>=0.26"],  # Shimmy's own extra for gym would hold numpy below 2.
+}
+RAY = "ray[default]>=2.61"
+TOOLS = ["build", "hypothesis", "import-linter", "mypy", "pytest", "pytest-xdist", "ruff", "scipy"]
+
 setup(
     name="dreamer-tf",
     version="0.1.0",
@@ -27,7 +44,7 @@ setup(
     install_requires=[
         "ale-py>=0.12",
         "cloudpickle>=3",
-        "dm-control>=1.0.54",
+        *DM_CONTROL,
         "filelock>=3.14",
         "gymnasium[classic-control]>=1.4",
         "lazy-loader>=0.4",
@@ -46,19 +63,10 @@ setup(
         "zstandard>=0.23",
     ],
     extras_require={
-        "dev": [
-            "build",
-            "hypothesis",
-            "import-linter",
-            "mypy",
-            "pytest",
-            "pytest-xdist",
-            "ray[default]>=2.61",
-            "ruff",
-            "scipy",
-        ],
+        **ENVIRONMENTS,
+        "dev": [*TOOLS, RAY, *(package for packages in ENVIRONMENTS.values() for package in packages)],
         "gpu": ["tensorflow[and-cuda]>=2.22"],
-        "ray": ["ray[default]>=2.61"],
+        "ray": [RAY],
     },
     entry_points={
         "console_scripts": [
