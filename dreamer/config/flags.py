@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dreamer.config.arguments import ARGUMENTS
 from dreamer.config.values import flatten
 from dreamer.config.yaml_files import parse_value
 from dreamer.errors import UserError
@@ -31,9 +32,18 @@ def parse_flags(argv: Sequence[str]) -> tuple[list[str], str | None, dict[str, A
         raise UserError("--config_file takes one file.")
     overrides: dict[str, Any] = {}
     for key, values in words.items():
-        if key.split(".")[0] == "env_kwargs":
-            parsed = parse_value(" ".join(values))
-            overrides.update(flatten({key: parsed}) if isinstance(parsed, Mapping) else {key: parsed})
+        if key.split(".")[0] == ARGUMENTS:
+            overrides |= _arguments(key, " ".join(values))
         else:
             overrides[key] = values if len(values) > 1 else (values or ["True"])[0]
     return configs, next(iter(config_file), None), overrides
+
+
+def _arguments(key: str, text: str) -> dict[str, Any]:
+    try:
+        value = parse_value(text)
+    except ValueError as problem:
+        raise UserError(f"--{key}: {problem}.") from None
+    if key == ARGUMENTS and isinstance(value, Mapping):  # As in a preset, a dot in an argument's name nests.
+        return flatten({f"{key}.{name}": item for name, item in value.items()})
+    return flatten({key: value})

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ruamel.yaml.comments import CommentedMap
 
-from dreamer.config.yaml_files import Entry, origin_of, read_entries, read_yaml
+from dreamer.config.yaml_files import Entry, origin_of, read_yaml, written_entries
 from dreamer.errors import UserError, suggest
 
 Presets = dict[str, list[Entry]]
@@ -19,7 +19,7 @@ def read_presets(path: Path) -> Presets:
                 f"{origin_of(document, name, path)}{name} is not a preset. "
                 "Indent settings below a preset's name, or below `defaults:`."
             )
-        presets[str(name)] = read_entries(block, path)
+        presets[str(name)] = written_entries(block, path)
     return presets
 
 

@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
+from dreamer.config.arguments import freeze
 from dreamer.config.ranges import ANY, Range
 from dreamer.config.values import Config, convert
 
@@ -29,10 +30,13 @@ class Setting:
     def parse(self, value: Any) -> Any:
         """What a user typed, in this setting's type and standard spelling. A ValueError says what was expected."""
         example = self.default if self.entries is None else self.entries
+        if example is object:
+            return freeze(value)
         if isinstance(example, tuple):
             items = parsed = tuple(map(self.allowed.spell, convert(value, example)))
         else:
-            parsed = convert(value if isinstance(value, list | tuple | None) else self.allowed.spell(value), example)
+            single = not isinstance(value, list | tuple | dict | None)
+            parsed = convert(self.allowed.spell(value) if single else value, example)
             items = (parsed,)
         if not all(map(self.allowed.holds, items)):
             raise ValueError(self.allowed.text)
@@ -55,6 +59,9 @@ def setting(
     setting has an effect. `earlier` is its value in runs from before it existed, if that is not the default.
     With `entries`, it is a dict whose keys the user chooses, and whose values have the type of `entries`.
     """
+    if isinstance(default, dict) != (entries is not None):
+        raise TypeError("A dict as the default and `entries` go together, as in setting({}, entries=1.0).")
+    default = tuple(default) if isinstance(default, list) else default
     return Setting(default, help, allowed, operational, (when,) if when else (), earlier, entries)
 
 
@@ -73,6 +80,8 @@ class Settings:
 
     def __init_subclass__(cls, section: str | None = None, when: When | None = None) -> None:
         cls._fields = cls._fields | {name: field for name, field in vars(cls).items() if isinstance(field, Setting)}
+        if taken := cls._fields.keys() & vars(Settings).keys():
+            raise TypeError(f"A setting cannot be named {taken.pop()}, which is a method of Settings.")
         cls._prefix = cls._prefix if section is None else f"{section}."
         cls._when = (when,) if when else cls._when
 
@@ -100,6 +109,12 @@ class Settings:
     def check(self, config: Config) -> None:
         """Raise a UserError if these settings contradict each other, or others of the run's `config`."""
 
+    def _check_with_sections(self, config: Config) -> None:
+        for value in vars(self).values():
+            if isinstance(value, Settings):
+                value._check_with_sections(config)
+        self.check(config)
+
     def _filled(self, config: Mapping[str, Any], prefix: str) -> Self:
         filled = copy.copy(self)
         for name, value in vars(self).items():
@@ -120,6 +135,11 @@ class Settings:
                 yield prefix + name, dataclasses.replace(field, default=value, when=when + field.when)
 
 
+def check_group(group: type[Settings], config: Config) -> None:
+    """Run the `check` of a group and of each of its sections."""
+    group.of(config)._check_with_sections(config)
+
+
 def defaults_of(declared: Mapping[str, Setting], earlier: bool = False) -> dict[str, Any]:
     """The default of each setting, or with `earlier` the value that it has in runs from before it existed."""
     values = {}
@@ -133,7 +153,9 @@ def defaults_of(declared: Mapping[str, Setting], earlier: bool = False) -> dict[
 
 def find_setting(key: str, declared: Mapping[str, Setting]) -> Setting | None:
     """The declaration of `key`, or of the dict that it is an entry of."""
-    section, dot, _ = key.partition(".")
-    if section in declared and declared[section].entries is not None:
-        return declared[section] if dot else None
-    return declared.get(key)
+    if key in declared:
+        return declared[key] if declared[key].entries is None else None
+    while key := key.rpartition(".")[0]:
+        if key in declared and declared[key].entries is not None:
+            return declared[key]
+    return None

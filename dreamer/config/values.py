@@ -5,6 +5,9 @@ from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
+from dreamer.config.arguments import ARGUMENTS, MAX_DEPTH, Literal, is_plain_name, is_section, thaw
+from dreamer.errors import UserError
+
 TRUE, FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 
 
@@ -57,27 +60,37 @@ class Config(Mapping[str, Any]):
             node[leaf] = deepcopy(value)
         return tree
 
+    def arguments(self, name: str) -> dict[str, Any]:
+        """The settings below `name` as keyword arguments, each in the type that it was given."""
+        return thaw(self.section(name).nested())
+
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     """Turn nested keys into dotted ones."""
-    flat = {}
-    for key, value in tree.items():
-        if isinstance(value, Mapping):
-            flat.update(flatten(value, f"{prefix}{key}."))
-        else:
-            flat[f"{prefix}{key}"] = value
+    flat: dict[str, Any] = {}
+    for name, value in tree.items():
+        key = f"{prefix}{name}"
+        if prefix == f"{ARGUMENTS}." and not is_plain_name(name):
+            raise UserError(f"{ARGUMENTS} has the key {name!r}, which is no argument's name. To nest, use a dict.")
+        if key.count(".") > MAX_DEPTH:
+            raise UserError(f"{key} nests deeper than the limit of {MAX_DEPTH}.")
+        flat |= flatten(value, f"{key}.") if is_section(key, value) else {key: value}
     return flat
 
 
 def convert(value: Any, default: Any) -> Any:
     """Give `value` the type of `default`. A ValueError says what was expected."""
+    if hasattr(value, "tolist"):  # One of numpy's arrays or numbers.
+        value = value.tolist()
     if isinstance(default, list | tuple):
-        if isinstance(value, str):
+        if isinstance(value, str) and not isinstance(value, Literal):
             value = value.strip("[] ").replace(",", " ").split()
         items = value if isinstance(value, list | tuple) else [] if value is None else [value]
         return tuple(convert(item, default[0] if default else "") for item in items)
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Mapping):
         raise ValueError("a single value")
+    if isinstance(value, Literal) and not isinstance(default, str):
+        value = value.value
     text = "" if value is None else str(value).strip()
     if isinstance(default, bool):
         if text.lower() not in TRUE + FALSE:

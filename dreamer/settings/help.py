@@ -5,10 +5,9 @@ from typing import Any
 
 from dreamer.config import Settings
 from dreamer.config.flags import parse_flags
-from dreamer.config.presets import stack
 from dreamer.config.yaml_files import Entry
 from dreamer.settings.groups import BUILT_IN, GROUPS
-from dreamer.settings.loading import all_presets, own_groups
+from dreamer.settings.loading import all_presets, own_groups, stack_entries
 
 USAGE = """\
 usage: dreamer-train --configs PRESET [PRESET ...] --task TASK [--config_file FILE] [--SETTING VALUE ...]
@@ -28,15 +27,14 @@ Settings and their defaults, by group. Name your own part beside --help to see i
 def help_text(argv: Sequence[str] = ()) -> str:
     """`argv` are the other flags, which may name presets and parts of the user's own."""
     configs, config_file, overrides = parse_flags(argv)
-    presets = all_presets(config_file)
-    entries = [*presets["defaults"], *stack(configs, presets), *(Entry(*item, "") for item in overrides.items())]
-    lines = [line for group in dict.fromkeys([*GROUPS, *own_groups(entries)]) for line in _describe(group)]
-    return USAGE.format(presets=", ".join(presets), settings="\n".join(lines))
+    entries = stack_entries(configs, [Entry(*item, "") for item in overrides.items()], config_file).entries
+    lines = [line for group in [*GROUPS, *own_groups(entries)] for line in _describe(group)]
+    return USAGE.format(presets=", ".join(all_presets(config_file)), settings="\n".join(lines))
 
 
 def _describe(group: type[Settings]) -> Iterator[str]:
     own = group not in GROUPS
-    yield f"\n{group.__doc__ or f'{group.__module__}:{group.__qualname__}'}"
+    yield f"\n{(group.__doc__ or f'{group.__module__}:{group.__qualname__}').strip()}"
     for key, field in group.declared().items():
         if not (own and key in BUILT_IN):
             choices = f" ({field.allowed.text})" if field.allowed.text.startswith("one of") else ""

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from ruamel.yaml.comments import CommentedMap
 
+from dreamer.config.arguments import evaluated
 from dreamer.config.values import convert
-from dreamer.config.yaml_files import Entry, origin_of, plain, read_entries, read_yaml
+from dreamer.config.yaml_files import Entry, origin_of, plain, read_yaml, written_entries
 from dreamer.errors import UserError, suggest
 from dreamer.storage.folder import folder_name
 
@@ -91,7 +92,7 @@ def _block(node: CommentedMap, path: Path, allowed: tuple[str, ...], base: Block
         if key not in allowed:
             hint = suggest(str(key), allowed) or f" Use {', '.join(allowed)}."
             raise UserError(f"{origin_of(node, key, path)}unknown key {key}.{hint}")
-    settings, grid = (tuple(read_entries(_mapping(node, key, path), path)) for key in ("settings", "grid"))
+    settings, grid = (tuple(written_entries(_mapping(node, key, path), path)) for key in ("settings", "grid"))
     for key, _, origin in settings + grid:
         if key in DECIDED:
             raise UserError(f"{origin}a study sets {key} itself. Use {DECIDED[key]}.")
@@ -135,7 +136,7 @@ def _seeds(document: CommentedMap, path: Path) -> int | tuple[int, ...]:
 def _typed(key: str, value: Any) -> str:
     """A value as one would type it after its flag."""
     if key.startswith("env_kwargs") or isinstance(value, Mapping):
-        return json.dumps(value)
+        return json.dumps(evaluated(value))
     if isinstance(value, tuple):
         return f"[{','.join(map(str, value))}]"
     return "" if value is None else str(value)
