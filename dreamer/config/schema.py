@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, ClassVar, NamedTuple, Self
 
 from dreamer.config.arguments import freeze
@@ -105,6 +105,13 @@ class Settings:
     def declared(cls) -> dict[str, Setting]:
         """Each setting by its dotted key."""
         return dict(cls()._declarations(cls._prefix, cls._when))
+
+    def adjusted(self, config: Config, chosen: Collection[str]) -> dict[str, Any]:
+        """Changes to `config` that these settings imply, by dotted key. They are made before any `check`.
+
+        `chosen` are the keys that the user has set: by a flag, an override or a preset of their own.
+        """
+        return {}
 
     def check(self, config: Config) -> None:
         """Raise a UserError if these settings contradict each other, or others of the run's `config`."""

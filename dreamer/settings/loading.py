@@ -38,6 +38,7 @@ RETIRED = (
 class Stacked(NamedTuple):
     entries: list[Entry]  # In order: a later one overrides an earlier one.
     defaults: list[Entry]  # Those under `defaults:`, where a user's file may declare new settings.
+    chosen: set[str]  # The keys that the user has set, as opposed to a built-in preset.
     suite: str
     version: int
 
@@ -87,7 +88,9 @@ def stack_entries(configs: Sequence[str], given: Sequence[Entry], config_file: s
         # Imitation needs a model-free learner, and no preset has named one.
         at = configs.index(imitation) if imitation in configs else len(configs)
         return stack_entries([*configs[:at], "imitation_learner", *configs[at:]], given, config_file)
-    return Stacked(entries, list(for_suite(presets["defaults"], None, SUITES)), suite, version)
+    built_in = f"{CONFIGS}, ", f"{PACKAGE / 'settings'}"
+    chosen = {entry.key for entry in entries if not entry.origin.startswith(built_in)}
+    return Stacked(entries, list(for_suite(presets["defaults"], None, SUITES)), chosen, suite, version)
 
 
 def all_presets(config_file: str | Path | None, version: int = PRESET_VERSION) -> Presets:
@@ -135,7 +138,7 @@ def _suite(entries: Sequence[Entry]) -> str:
     return {"atari": "atari", "dmc": "dmc_vision"}.get(_peek(entries, "task").split("_")[0], "gym")
 
 
-def _build(stacked: Stacked, groups: Iterable[type[Settings]]) -> Config:
+def _build(stacked: Stacked, groups: Sequence[type[Settings]]) -> Config:
     declared = _declared(groups, stacked.defaults)
     values = defaults_of(declared, earlier=stacked.version < PRESET_VERSION)
     arguments: set[str] = set()
@@ -146,7 +149,10 @@ def _build(stacked: Stacked, groups: Iterable[type[Settings]]) -> Config:
                 del values[replaced]
             arguments.add(entry.key)
         values[entry.key] = _parse(entry, declared)
-    return Config(values | {"suite": stacked.suite, "preset_version": stacked.version})
+    config = Config(values | {"suite": stacked.suite, "preset_version": stacked.version})
+    for group in groups:
+        config = config.replace(group.of(config).adjusted(config, stacked.chosen))
+    return config
 
 
 def _overlapping(entry: Entry, arguments: Iterable[str], values: Mapping[str, Any]) -> list[str]:
