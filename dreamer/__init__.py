@@ -1,21 +1,6 @@
 """DreamerV2 world models with behaviour learners that swap by one preset. See docs/api.md."""
 
-from dreamer.api import load_agent, train_agent
-from dreamer.config import Config, Settings, setting
-from dreamer.errors import Interrupted, UserError
-from dreamer.settings import load_config
-from dreamer.trained import Prediction, State, TrainedAgent
+import lazy_loader
 
-__all__ = [
-    "Config",
-    "Interrupted",
-    "Prediction",
-    "Settings",
-    "State",
-    "TrainedAgent",
-    "UserError",
-    "load_agent",
-    "load_config",
-    "setting",
-    "train_agent",
-]
+# The public names are in __init__.pyi. They load on first use, so that a command can answer Ctrl-C from its start.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import FACTORY_TASK, EnvFactory
 from dreamer.errors import UserError
 from dreamer.run.build import build_agent
@@ -40,20 +39,23 @@ def train_agent(
         raise UserError("Your own environment needs the gym preset.")
     if factory and config.task == FACTORY_TASK and not load_config(presets, asked, config_file).logdir:
         raise UserError("Give logdir=... or task='a name', so that runs on different environments stay apart.")
-    return TrainedAgent(launch_run(config, factory), Path(config.logdir), factory)
+    agent, folder = launch_run(config, factory), Path(config.logdir)
+    agent.set_step(checkpoints.newest_meta(folder)["agent_steps"])
+    return TrainedAgent(agent, folder, factory)
 
 
 def load_agent(run: str | Path, *, best: bool = False, seed: int | None = None) -> TrainedAgent:
     """Load a run's newest checkpoint, or its best by evaluation. `seed` restarts the agent's sampling.
 
-    No environment is needed. The modules that the run's config names for its own parts are imported.
+    No environment is needed. The modules that the run's config names for its parts are imported; see docs/runs.md.
     """
     folder = Path(run).expanduser()
     config = read_config(folder)
     checkpoint = checkpoints.required(folder, best)
-    agent = build_agent(
-        config if seed is None else config.replace({"seed": seed}), Spaces.from_json(checkpoint.meta["spaces"])
-    )
+    spaces = checkpoints.stored_spaces(checkpoint, folder)
+    agent = build_agent(config if seed is None else config.replace({"seed": seed}), spaces)
     variables = {name: v for name, v in agent.variables().items() if seed is None or not name.startswith("noise.")}
     checkpoints.restore(variables, checkpoint.arrays, folder)
+    checkpoints.check_all_read(agent.variables(), checkpoint.arrays, folder)
+    agent.set_step(checkpoint.meta["agent_steps"])  # After `expl_until`, the task's behaviour acts.
     return TrainedAgent(agent, folder)

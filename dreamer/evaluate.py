@@ -10,9 +10,7 @@ from pathlib import Path
 if not __package__:  # Run as a file: its own folder must not shadow other modules.
     sys.path[0] = str(Path(__file__).resolve().parents[1])
 
-from dreamer import load_agent
 from dreamer.errors import exit_status
-from dreamer.trained import check_evaluation
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,18 +23,30 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--seed", type=int, default=0, help="for the environments and the agent's sampling")
     parser.add_argument("--json", action="store_true", help="print one object with `returns` and `mean`")
     flags = parser.parse_args(argv)
+    return exit_status(lambda: evaluate(flags))
 
-    def command() -> None:
-        check_evaluation(flags.episodes, flags.video, flags.save_episodes, flags.seed)
-        agent = load_agent(flags.run, best=flags.best, seed=flags.seed)
+
+def evaluate(flags: argparse.Namespace) -> None:
+    # These imports take a while, so they happen where Ctrl-C is handled.
+    from dreamer import load_agent
+    from dreamer.trained import RecordingError, check_evaluation
+
+    check_evaluation(flags.episodes, flags.video, flags.save_episodes, flags.seed)
+    agent = load_agent(flags.run, best=flags.best, seed=flags.seed)
+    try:
         returns = agent.evaluate(flags.episodes, video=flags.video, save_episodes=flags.save_episodes, seed=flags.seed)
-        mean = statistics.fmean(returns)
-        if flags.json:
-            print(json.dumps({"returns": returns, "mean": mean}))
-        else:
-            print(f"Returns: {', '.join(f'{value:.6g}' for value in returns)}\nMean: {mean:.6g}")
+    except RecordingError as error:
+        print_scores(error.returns, flags.json)
+        raise
+    print_scores(returns, flags.json)
 
-    return exit_status(command)
+
+def print_scores(returns: Sequence[float], as_json: bool) -> None:
+    mean = statistics.fmean(returns)
+    if as_json:
+        print(json.dumps({"returns": returns, "mean": mean}))
+    else:
+        print(f"Returns: {', '.join(f'{value:.6g}' for value in returns)}\nMean: {mean:.6g}")
 
 
 if __name__ == "__main__":

@@ -2,20 +2,23 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from dreamer.config import Config
+from dreamer.envs.spaces import Row
 from dreamer.envs.suites import FACTORY_TASK, EnvFactory
 from dreamer.errors import UserError
 from dreamer.files import atomic_write
 from dreamer.replay.exchange import check_empty, save_episode
+from dreamer.rollout.driver import Driver, check_finite
 from dreamer.rollout.evaluation import Recorder, play
+from dreamer.rollout.workers import distinct
 from dreamer.run.build import build_driver
-from dreamer.storage.media import encode_gif
+from dreamer.storage.media import encode_gif, is_our_gif
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
@@ -36,6 +39,14 @@ class Prediction(NamedTuple):
     rewards: np.ndarray  # [T], in the env's units after `clip_rewards`.
     discounts: np.ndarray  # [T], `discount` times the chance that the episode goes on.
     features: np.ndarray  # [T, F]
+
+
+class RecordingError(UserError):
+    """An evaluation's video or episodes could not be written. Its `returns` hold all the same."""
+
+    def __init__(self, message: str, returns: Sequence[float] = ()) -> None:
+        super().__init__(message)
+        self.returns = list(returns)
 
 
 class TrainedAgent:
@@ -72,6 +83,7 @@ class TrainedAgent:
             raise UserError("observations, state and is_first must have one entry for each environment.")
         carried = None if state is None else (self._features(state.features), state.action.astype(np.float32))
         actions, (features, _), _ = self._agent.policy(batch, carried, "train" if sample else "eval")
+        check_finite(actions, {})
         state = State(features.numpy().astype(np.float32), actions)
         return [self._spaces.action.decode(action) for action in actions], state
 
@@ -109,21 +121,29 @@ class TrainedAgent:
         if factory is None and config.task == FACTORY_TASK:
             raise UserError("This run was trained on a function, so score it from Python: agent.evaluate(env=...).")
         check_evaluation(episodes, video, save_episodes, seed)
-        keep = functools.partial(save_episode, Path(save_episodes), self._spaces) if save_episodes else None
+        images = [key for key, shape in self._spaces.shapes.items() if shape.kind == "pixels"]
+        recorder = Recorder(images[:1], render=True) if video else None
+        failures: list[str] = []  # A file that cannot be written must not cost the scores.
+
+        def keep(rows: list[Row]) -> None:
+            if save_episodes and not failures:
+                with _noting(failures):
+                    save_episode(Path(save_episodes), self._spaces, rows)
+
         with contextlib.ExitStack() as stack:
             driver = build_driver(config, "score", range(min(config.envs, episodes)), seed, factory, stack)
             if driver.spaces.row_type() != self._spaces.row_type():
                 raise UserError("The environment's observations or actions are not those that the agent learned.")
-            images = [key for key, shape in self._spaces.shapes.items() if len(shape) == 3]
-            recorder = Recorder(images[:1], render=True) if video else None
+            driver = Driver(distinct(driver.workers))  # With `lambda: env`, that one plays every episode.
             policy = functools.partial(self._agent.policy, mode="eval")
-            played = play(driver, policy, config, episodes, recorder, keep=keep) or []
+            played = play(driver, policy, config, episodes, recorder, keep=keep if save_episodes else None) or []
         if video and recorder:
-            if not recorder.videos:
-                raise UserError("There is nothing to record: the env has no image and no rgb_array render mode.")
-            with atomic_write(Path(video)) as file:
-                file.write(encode_gif(recorder.videos.get("render") or recorder.videos[images[0]]))
-        return [episode.figures["eval_return"] for episode in played]
+            with _noting(failures):
+                write_video(Path(video), recorder.videos.get("render") or next(iter(recorder.videos.values()), []))
+        returns = [episode.figures["eval_return"] for episode in played]
+        if failures:
+            raise RecordingError(" ".join(failures), returns)
+        return returns
 
     def _stack(self, observations: Sequence[Any]) -> dict[str, np.ndarray]:
         if not len(observations):
@@ -140,6 +160,14 @@ class TrainedAgent:
         return self._agent.world_model
 
 
+@contextlib.contextmanager
+def _noting(failures: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        failures.append(str(error))
+
+
 def check_evaluation(episodes: int, video: str | Path | None, save_episodes: str | Path | None, seed: int) -> None:
     if save_episodes:
         check_empty(Path(save_episodes))
@@ -147,3 +175,15 @@ def check_evaluation(episodes: int, video: str | Path | None, save_episodes: str
         raise UserError("episodes must be 1 or more, and seed 0 or more.")
     if video and (Path(video).suffix.lower() != ".gif" or not Path(video).parent.is_dir()):
         raise UserError(f"Cannot record to {video}. Name a .gif file in a folder that exists.")
+    if video and Path(video).exists() and not is_our_gif(Path(video)):
+        raise UserError(f"{video} exists, and is not marked as a video of ours. Remove it, or choose another name.")
+
+
+def write_video(path: Path, frames: Sequence[np.ndarray]) -> None:
+    if not frames:
+        raise UserError("There is nothing to record: the env has no image and no rgb_array render mode.")
+    try:
+        with atomic_write(path) as file:
+            file.write(encode_gif(frames))
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}.") from None

@@ -16,8 +16,7 @@ from PIL import Image, ImageDraw
 from dreamer import UserError, load_agent
 from dreamer.envs.suites import make_env
 from dreamer.errors import exit_status
-from dreamer.storage.media import encode_gif
-from dreamer.trained import check_evaluation
+from dreamer.trained import check_evaluation, write_video
 
 SIDE, CAPTION, GAP = 192, 16, 4
 
@@ -58,7 +57,7 @@ def main() -> None:
             dreamt = agent.imagine(start, actions).observations["image"]
             for step, (real, dream) in enumerate(zip(seen, dreamt, strict=True), 1):
                 video.append(side_by_side({"What the agent sees": real, f"Its dream, step {step}": dream}))
-    flags.video.write_bytes(encode_gif(video))
+    write_video(flags.video, video)
 
 
 if __name__ == "__main__":

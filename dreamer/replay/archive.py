@@ -9,9 +9,11 @@ import numpy as np
 
 from dreamer.envs.spaces import Row
 from dreamer.files import DAMAGED, atomic_write, read_arrays
+from dreamer.replay.states import acting_states
 from dreamer.replay.store import Piece, Store, to_records
 
 MAX_FILE_ROWS, MAX_FILE_BYTES = 4096, 64e6
+MAX_UNPACKED_BYTES = 2e9  # No episode file that is larger is read.
 
 
 class EpisodeFile(NamedTuple):
@@ -28,13 +30,21 @@ class EpisodeFile(NamedTuple):
 
 
 def parse_name(name: str) -> EpisodeFile | None:
-    match = re.fullmatch(r"(\d{12})-(\w+)-(\d{10})-(\d+)-(\d+)\.npz", name)
+    """None for a file that is not named as we name ours."""
+    match = re.fullmatch(r"(\d{12})-(\w+)-(\d{10})-([1-9]\d*)-(0|[1-9]\d*)\.npz", name, re.ASCII)
     return EpisodeFile(int(match[1]), match[2], *map(int, match.groups()[2:])) if match else None
 
 
 def list_files(folder: Path) -> list[EpisodeFile]:
     """Oldest first."""
     return sorted(filter(None, (parse_name(path.name) for path in folder.glob("*.npz"))))
+
+
+def is_finite(array: np.ndarray) -> bool:
+    """Whether the array holds numbers that are finite as float32, which is how they are stored."""
+    if array.dtype.kind != "f":
+        return array.dtype.kind in "biu"
+    return bool(np.all(np.abs(array) <= np.finfo(np.float32).max))
 
 
 def write_rows(path: Path, rows: np.ndarray) -> None:
@@ -56,17 +66,19 @@ class Archive:
         self._added: dict[str, int] = {}
 
     def add(self, stream: str, row: Row) -> None:
-        self.extend(stream, to_records([row], self.store.row_type))
+        states = acting_states([row]) if self.store.states else None
+        self.extend(stream, to_records([row], self.store.row_type), states=states)
 
-    def extend(self, stream: str, rows: np.ndarray, start: int | None = None) -> int:
+    def extend(self, stream: str, rows: np.ndarray, start: int | None = None, states: np.ndarray | None = None) -> int:
         """Add records, and return the new steps among them. With their `start`, rows sent twice are kept once."""
         added = self._added.get(stream, 0)
-        rows = rows if start is None else rows[added - start :]
+        repeated = 0 if start is None else added - start
+        rows, states = rows[repeated:], None if states is None else states[repeated:]
         self._added[stream] = added + len(rows)
         steps = len(rows) - int(np.count_nonzero(rows["is_first"]))
         self.total += steps
         unwritten = self._unwritten.setdefault(stream, [])
-        for piece in self.store.add(stream, rows):
+        for piece in self.store.add(stream, rows, states):
             if unwritten and unwritten[-1].chunk is piece.chunk:
                 piece = piece._replace(start=unwritten.pop().start)
             unwritten.append(piece)
@@ -99,11 +111,17 @@ class Archive:
                 self.store.close(name)
 
     def _read(self, file: EpisodeFile) -> np.ndarray:
-        arrays, rows = read_arrays(self._folder / file.name()), np.empty(file.rows, self.store.row_type)
-        for key in rows.dtype.names or ():
-            if arrays[key].shape != rows[key].shape:
-                raise ValueError(f"{key} has shape {arrays[key].shape}, not {rows[key].shape}")
-            rows[key] = arrays[key]
+        row_type = self.store.row_type
+        arrays = read_arrays(self._folder / file.name(), row_type.names, MAX_UNPACKED_BYTES)
+        for key in row_type.names or ():
+            shape = (file.rows, *row_type[key].shape)
+            if arrays[key].shape != shape:
+                raise ValueError(f"{key} has shape {arrays[key].shape}, not {shape}")
+            if not is_finite(arrays[key]):
+                raise ValueError(f"{key} holds something other than finite numbers")
+        rows = np.empty(file.rows, row_type)
+        for key, array in arrays.items():
+            rows[key] = array
         return rows
 
     def _write(self, stream: str) -> None:

@@ -1,5 +1,6 @@
 """Episodes that leave or enter a run: demonstrations, offline data, and the files of the authors' DreamerV2."""
 
+import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,8 +9,8 @@ import numpy as np
 
 from dreamer.envs.spaces import FLAGS, Row, Spaces
 from dreamer.errors import UserError
-from dreamer.files import DAMAGED, read_arrays
-from dreamer.replay.archive import parse_name, write_rows
+from dreamer.files import DAMAGED, TooLargeError, read_arrays
+from dreamer.replay.archive import MAX_UNPACKED_BYTES, is_finite, parse_name, write_rows
 from dreamer.replay.store import Store, to_records
 
 
@@ -30,11 +31,17 @@ def save_episode(folder: Path, spaces: Spaces, rows: Sequence[Row]) -> None:
 
 def load_episodes(store: Store, folder: Path, spaces: Spaces) -> None:
     """Add a folder's .npz files, or a run folder's, in the order of their names. The folder is only read."""
+    is_run = (folder / "config.yaml").is_file()
     folder = folder / "episodes" if (folder / "episodes").is_dir() else folder
     streams: dict[tuple[str, int], str] = {}  # Where in the store a run's stream goes on, by its name and next row.
     for path in sorted(folder.glob("[!.]*.npz")):
+        if is_run and not parse_name(path.name):
+            warnings.warn(f"Skipped {path}, which its run did not write.", stacklevel=2)
+            continue
         try:
-            arrays = read_arrays(path, spaces.row_type().names)
+            arrays = read_arrays(path, spaces.row_type().names, MAX_UNPACKED_BYTES)
+        except TooLargeError as error:
+            raise UserError(f"{path} is too large: {error}. Split it into shorter episodes.") from None
         except DAMAGED as error:
             warnings.warn(f"Skipped the damaged file {path}: {error}", stacklevel=2)
             continue
@@ -58,23 +65,25 @@ def load_episodes(store: Store, folder: Path, spaces: Spaces) -> None:
 
 
 def _records(arrays: dict[str, np.ndarray], row_type: np.dtype, spaces: Spaces) -> np.ndarray:
-    """A ValueError says what is wrong."""
+    """A file's arrays as records. A ValueError says why they do not fit."""
     keys = spaces.row_type().names or ()
     if missing := [key for key in keys if key not in arrays]:
         raise ValueError(f"it lacks {', '.join(missing)}")
-    rows = np.zeros(arrays["reward"].size, row_type)
-    if not len(rows):
+    count = arrays["reward"].size
+    if not count:
         raise ValueError("it has no rows")
     for key in keys:
-        value, shape = arrays[key], rows[key].shape
-        flat = len(shape) < 3 and value.shape[:1] == shape[:1] and value.size == rows[key].size
+        value, shape = arrays[key], (count, *row_type[key].shape)
+        flat = len(shape) < 3 and value.shape[:1] == shape[:1] and value.size == math.prod(shape)
         if value.shape != shape and not flat:
             raise ValueError(f"{key} has shape {value.shape}, not {shape}")
-        if len(shape) == 4 and value.dtype != np.uint8:
+        if key in spaces.shapes and spaces.shapes[key].kind == "pixels" and value.dtype != np.uint8:
             raise ValueError(f"{key} is {value.dtype}, not uint8")
-        if value.dtype.kind not in "biuf" or not np.isfinite(value).all():
+        if not is_finite(value):
             raise ValueError(f"{key} holds something other than finite numbers")
-        rows[key] = value.reshape(shape)
+    rows = np.zeros(count, row_type)
+    for key in keys:
+        rows[key] = arrays[key].reshape(rows[key].shape)
 
     actions = rows["action"][1:][~rows["is_first"][1:]]
     if spaces.action.discrete and not np.allclose(actions, np.eye(actions.shape[1])[actions.argmax(1)], atol=0.01):

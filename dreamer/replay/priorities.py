@@ -1,12 +1,13 @@
 """Prioritised replay (Schaul et al. 2016, arXiv 1511.05952), with Ape-X's first priorities (arXiv 1803.00933)."""
 
 from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
 from dreamer.replay.sampler import Plan
 from dreamer.replay.store import Store, Stream
-from dreamer.replay.transitions import Transitions
+from dreamer.replay.transitions import TransitionSampler
 
 Arrays = Mapping[str, np.ndarray]
 FLOOR = 1e-6
@@ -72,7 +73,7 @@ class SumTree:
         return nodes - (1 << self._depth)
 
 
-class Prioritized(Transitions):
+class Prioritized(TransitionSampler):
     """Draws a window's first transition with P ~ (|error| + FLOOR)^alpha, and weighs it by (P / min P)^-beta.
 
     `first_errors` scores new rows from `length` rows on. Where it gives NaN, or is None, they get the largest
@@ -99,7 +100,7 @@ class Prioritized(Transitions):
         self._admitted: dict[str, tuple[int, int]] = {}  # For each stream: that index, and its next new row.
 
     def draw(self) -> Plan:
-        # New rows wait for those that follow them, unless there is nothing else to learn from.
+        # A new row gets its slot once its whole window has arrived, unless there is nothing else to learn from.
         wait, least = (self._length - self._history - 1, MIN_NEW_ROWS) if self._tree.total else (0, 1)
         for stream in self._store.streams.values():
             self._admit(stream, stream.stop - wait, least)
@@ -111,15 +112,17 @@ class Prioritized(Transitions):
                 break
             evicted = slots[[not stream or row < stream.start for stream, row in starts]]
             self._tree[evicted] = np.zeros(len(evicted))
-            if not self._tree.total:
+            if not self._tree.total:  # Every row with a slot is gone, so those that remain get new slots.
+                self._admitted = {name: (index, 0) for name, (index, _) in self._admitted.items()}
                 return self.draw()
         weight = (self._tree[slots] / self._tree.smallest) ** -self._beta
         ids = self._count - 1 - (self._count - 1 - slots) % self._store.capacity  # Slots are reused, ids are not.
         return Plan([self._window(*start) for start in kept], ids, weight.astype(np.float32))
 
-    def feedback(self, plan: Plan, errors: np.ndarray) -> None:
+    def write_back(self, plan: Plan, writes: Mapping[str, Any]) -> None:
+        """The `errors` [T, B] of each window's first transition become its priority."""
         assert plan.ids is not None
-        errors = np.asarray(errors)[0]
+        errors = np.asarray(writes["errors"])[0]
         usable = (plan.ids >= self._count - self._store.capacity) & np.isfinite(errors)
         self._tree[plan.ids[usable] % self._store.capacity] = self._priorities(errors[usable])
 

@@ -2,20 +2,19 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from dreamer.replay.sampler import Sampler
-from dreamer.replay.store import Store, Stream
+from dreamer.replay.store import Stream
 
 
 class Rewarded(Sampler):
     """Places a `share` of the windows over a row with a reward. The model then overrates how often rewards come."""
 
-    def __init__(
-        self, store: Store, batch: int, length: int, pick: str, prioritize_ends: bool, seed: int, *, share: float
-    ) -> None:
-        super().__init__(store, batch, length, pick, prioritize_ends, seed)
+    def __init__(self, *arguments: Any, share: float, fresh_first: bool = False) -> None:
+        super().__init__(*arguments, fresh_first=fresh_first)
         self._share = share
         self._rows: list[tuple[Stream, int]] = []  # Those with a reward, roughly oldest first.
         self._scanned: dict[str, int] = {}
@@ -30,7 +29,8 @@ class Rewarded(Sampler):
                 yield next(usual)
                 continue
             stream, row = self._rows[self._random.integers(len(self._rows))]
-            if row >= stream.start:  # A window's first row has no history to predict from.
+            if row >= stream.start:
+                # The reward comes after the window's first row, which has no history to predict it from.
                 yield stream, max(stream.start, row - int(self._random.integers(1, self._length)))
 
     def _scan(self) -> None:

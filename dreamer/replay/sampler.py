@@ -2,75 +2,105 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dreamer.replay.fresh import FreshWindows
 from dreamer.replay.store import Piece, Store, Stream, as_bytes
 
-Run = list[Piece]  # Consecutive rows of one stream.
+Segment = list[Piece]  # Consecutive rows of one stream.
 
 
 class Plan(NamedTuple):
-    windows: list[list[Run]]  # For each window of a batch, the runs that are spliced together.
-    ids: np.ndarray | None = None  # With priorities: each window's id [B],
-    weight: np.ndarray | None = None  # and its importance weight.
+    """A batch that has been drawn and not yet decoded. Nothing that the store does later changes it."""
+
+    windows: list[list[Segment]]  # For each window, the segments that are spliced together.
+    ids: np.ndarray | None = None  # With priorities, each window's id [B].
+    weight: np.ndarray | None = None  # With priorities, each window's importance weight [B].
+    states: np.ndarray | None = None  # With stored states, the one before each window [B, S], or NaN.
 
 
 class Sampler:
     """Picks an episode and then a start within it, as DreamerV2 does, or else a row.
 
-    A window runs on through later episodes of its stream. If the stream ends first, another run is spliced on.
+    A window runs on through later episodes of its stream. If the stream ends first, another segment is spliced on.
+    With `fresh_first`, windows of new rows are served before any is picked.
     """
 
     on_policy = False  # Whether each batch must come from the current weights, and so cannot be drawn early.
 
-    def __init__(self, store: Store, batch: int, length: int, pick: str, prioritize_ends: bool, seed: int) -> None:
+    def __init__(
+        self,
+        store: Store,
+        batch: int,
+        length: int,
+        pick: str,
+        prioritize_ends: bool,
+        seed: int,
+        *,
+        fresh_first: bool = False,
+    ) -> None:
         self._store, self._batch, self._length = store, batch, length
         self._by_episode, self._prioritize_ends = pick == "episodes", prioritize_ends
         self._random = np.random.default_rng(seed)
+        self._fresh = FreshWindows(store, length) if fresh_first else None
 
     def due(self, scheduled: int) -> int:
-        """How many batches to train on now, given that `train_every` asks for `scheduled`."""
+        """How many batches to train on now, given that the schedule asks for `scheduled`."""
         return scheduled
 
     def draw(self) -> Plan:
-        starts, windows = self._starts(), []
+        starts = itertools.chain(self._fresh.starts() if self._fresh else (), self._starts())
+        windows, states = [], []
         for _ in range(self._batch):
-            runs, missing = [], self._length
+            segments, missing = list[Segment](), self._length
             while missing:
                 stream, start = next(starts)
+                if self._store.states and not segments:
+                    states.append(self._store.state_before(stream, start))
                 stop = min(start + missing, stream.stop)
-                runs.append(stream.pieces(start, stop))
+                segments.append(stream.pieces(start, stop))
                 missing -= stop - start
-            windows.append(runs)
-        return Plan(windows)
+            windows.append(segments)
+        return Plan(windows, states=np.array(states) if states else None)
 
-    def feedback(self, plan: Plan, errors: Any) -> None:
-        """Take in the errors [T, B] that the learner made on a batch."""
+    def write_back(self, plan: Plan, writes: Mapping[str, Any]) -> None:
+        """Take in what an update found out about a batch: here, the latent `states` [B, T, S] after each row."""
+        if self._store.states:
+            for segments, states in zip(plan.windows, np.asarray(writes["states"]), strict=True):
+                self._store.write_states(itertools.chain(*segments), states)
 
     def decode(self, plan: Plan) -> dict[str, np.ndarray]:
-        """The batch [B, T, ...]. Every run starts with `is_first`, and `is_last` precedes every splice."""
+        """The batch [B, T, ...]. `is_last` precedes every splice.
+
+        A segment starts with `is_first`, unless it begins a window whose `replay/state` is known.
+        """
         row_type = self._store.row_type
         batch = np.empty((self._batch, self._length), row_type)
         raw = as_bytes(batch)
-        for window, runs in enumerate(plan.windows):
+        known = np.zeros(self._batch, bool) if plan.states is None else ~np.isnan(plan.states[:, 0])
+        for window, segments in enumerate(plan.windows):
             filled = 0
-            for run in runs:
+            for segment in segments:
                 begin = filled
-                for piece in run:
+                for piece in segment:
                     rows = piece.rows()
                     raw[window, filled : filled + len(rows)] = as_bytes(rows)
                     filled += len(rows)
-                batch["is_first"][window, begin] = True
                 if begin:
-                    batch["is_last"][window, begin - 1] = True
+                    batch["is_first"][window, begin] = batch["is_last"][window, begin - 1] = True
+        batch["is_first"][:, 0] |= ~known
         arrays = {key: np.ascontiguousarray(batch[key]) for key in row_type.names or ()}
-        return arrays if plan.weight is None else arrays | {"replay/weight": plan.weight}
+        if plan.weight is not None:
+            arrays["replay/weight"] = plan.weight
+        if plan.states is not None:
+            arrays["replay/state"] = np.where(batch["is_first"][:, :1], np.float16(0), plan.states)
+        return arrays
 
     def _starts(self) -> Iterator[tuple[Stream, int]]:
-        """Rows at which a run may start, drawn without end."""
+        """Rows at which a segment may start, drawn without end."""
         streams = list(self._store.streams.values())
         sizes = (len(s.episode_starts) if self._by_episode else s.stop - s.start for s in streams)
         bounds = list(itertools.accumulate(sizes, initial=0))

@@ -37,7 +37,7 @@ class DataSettings(Settings):
     dataset: DatasetSettings = setting(DatasetSettings())
     replay: ReplaySettings = setting(ReplaySettings())
     episodes_from: str = setting("", "a run folder, or a folder of .npz episodes, that the replay starts with")
-    offline: bool = setting(False, "collect nothing; every train_every steps of the budget are one update")
+    offline: bool = setting(False, "collect nothing; steps of the budget only pace the updates")
 
     def check(self, config: Config) -> None:
         replay = self.replay

@@ -8,17 +8,19 @@ so that neither very short nor endless episodes need special care.
 import bisect
 import warnings
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import zstandard
 
+from dreamer.replay.states import States
+
 CHUNK_ROWS = 64
 
 
 def to_records(rows: Sequence[Mapping[str, Any]], row_type: np.dtype) -> np.ndarray:
-    """What a row lacks is 0: first rows and random actions come without the policy's extras."""
+    """Fields that a row lacks become 0. First rows and random actions come without the policy's extras."""
     keys = row_type.names or ()
     return np.array([tuple([row.get(key, 0) for key in keys]) for row in rows], row_type)
 
@@ -29,11 +31,11 @@ def as_bytes(records: np.ndarray) -> np.ndarray:
 
 
 class Chunk:
-    """Holds an array while it fills, and bytes once it is sealed. Rows never change once written."""
+    """Holds an array while it fills, and compressed bytes once it is sealed. Rows never change once written."""
 
-    def __init__(self, row_type: np.dtype) -> None:
+    def __init__(self, row_type: np.dtype, rows: int) -> None:
         self.row_type, self.size, self.steps = row_type, 0, 0
-        self.data: np.ndarray | bytes = np.zeros(CHUNK_ROWS, row_type)
+        self.data: np.ndarray | bytes = np.zeros(rows, row_type)
 
     def rows(self) -> np.ndarray:
         data = self.data  # Read once: another thread may be sealing it.
@@ -52,41 +54,63 @@ class Piece(NamedTuple):
 
 
 class Stream:
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self.start = self.stop = 0  # The rows that are in memory.
+    def __init__(self, name: str, chunk_rows: int, start: int) -> None:
+        self.name, self._chunk_rows = name, chunk_rows
+        self.start = self.stop = start  # The range of rows that are in memory.
         self.chunks: dict[int, Chunk] = {}
         self.episode_starts: list[int] = []  # An episode whose beginning is gone starts at `start`.
 
     def pieces(self, start: int, stop: int) -> list[Piece]:
+        size = self._chunk_rows
         return [
-            Piece(self.chunks[base // CHUNK_ROWS], max(start - base, 0), min(stop - base, CHUNK_ROWS))
-            for base in range(start - start % CHUNK_ROWS, stop, CHUNK_ROWS)
+            Piece(self.chunks[base // size], max(start - base, 0), min(stop - base, size))
+            for base in range(start - start % size, stop, size)
         ]
 
 
 class Store:
-    def __init__(self, row_type: np.dtype, capacity: int, max_bytes: float) -> None:
+    """Holds up to `capacity` steps in `max_bytes`, from `envs` streams that grow at the same time.
+
+    With a `state_size`, it keeps latent states beside the rows. They count towards `max_bytes`, and go first.
+    """
+
+    def __init__(self, row_type: np.dtype, capacity: int, max_bytes: float, envs: int = 1, state_size: int = 0) -> None:
         self.row_type, self.capacity, self.max_bytes = row_type, capacity, max_bytes
-        self.streams: dict[str, Stream] = {}
-        self.steps = self.bytes = 0  # An episode's first row is not a step.
+        # Chunks that are still filling cannot be evicted, so together they must stay well below the capacity.
+        self._chunk_rows = CHUNK_ROWS if envs == 1 else min(CHUNK_ROWS, max(2, capacity // (4 * envs)))
+        self.states = States(state_size, self._chunk_rows) if state_size else None
+        self.streams: dict[str, Stream] = {}  # Those that have rows in memory.
+        self.steps = 0  # An episode's first row is not a step.
         self.full = False
+        self._row_bytes = 0
+        self._emptied: dict[str, int] = {}  # The next row of each stream that was evicted whole and may go on.
         self._sealed: deque[Stream] = deque()  # The stream of each sealed chunk, oldest first.
         self._compressor = zstandard.ZstdCompressor(level=3)
-        self._warned = False
+        self._warned: set[str] = set()
 
-    def add(self, name: str, rows: np.ndarray) -> list[Piece]:
-        """Append records to a stream, and return where they went."""
-        stream = self.streams.get(name) or self.streams.setdefault(name, Stream(name))
-        pieces = []
+    @property
+    def bytes(self) -> int:
+        return self._row_bytes + (self.states.bytes if self.states else 0)
+
+    def add(self, name: str, rows: np.ndarray, states: np.ndarray | None = None) -> list[Piece]:
+        """Append records to a stream, and return where they went. `states` [R, S] are those before each row."""
+        pieces, size = [], self._chunk_rows
         while len(rows):
-            index, offset = divmod(stream.stop, CHUNK_ROWS)
+            if name not in self.streams:
+                self.streams[name] = Stream(name, size, self._emptied.pop(name, 0))
+            stream = self.streams[name]
+            index, offset = divmod(stream.stop, size)
             if offset == 0:
-                stream.chunks[index] = Chunk(self.row_type)
+                stream.chunks[index] = Chunk(self.row_type, size)
+                if self.states:
+                    self.states.open(stream.chunks[index])
             chunk = stream.chunks[index]
-            part, rows = rows[: CHUNK_ROWS - offset], rows[CHUNK_ROWS - offset :]
+            part, rows = rows[: size - offset], rows[size - offset :]
             as_bytes(chunk.rows())[offset : offset + len(part)] = as_bytes(part)
             pieces.append(Piece(chunk, offset, offset + len(part)))
+            if self.states and states is not None:
+                self._keep_states_before(stream, states[: len(part)])
+                states = states[len(part) :]
 
             firsts = [stream.stop + row for row, first in enumerate(part["is_first"].tolist()) if first]
             if not stream.episode_starts and stream.stop not in firsts:
@@ -96,7 +120,7 @@ class Store:
             chunk.size += len(part)
             chunk.steps += len(part) - len(firsts)
             self.steps += len(part) - len(firsts)
-            if chunk.size == CHUNK_ROWS:
+            if chunk.size == size:
                 self._seal(stream, chunk)
             self._evict()
         return pieces
@@ -104,30 +128,58 @@ class Store:
     def close(self, name: str) -> None:
         """Seal a stream that will get no more rows, so that all of it can be evicted."""
         stream = self.streams.get(name)
-        if stream and stream.stop % CHUNK_ROWS:
-            self._seal(stream, stream.chunks[stream.stop // CHUNK_ROWS])
+        if stream and stream.stop % self._chunk_rows:
+            self._seal(stream, stream.chunks[stream.stop // self._chunk_rows])
+
+    def state_before(self, stream: Stream, row: int) -> np.ndarray:
+        """The latent state [S] that a window from `row` starts in, or NaN if it is not known."""
+        assert self.states
+        index, offset = divmod(row - 1, self._chunk_rows)
+        return self.states.read(stream.chunks.get(index), offset)
+
+    def write_states(self, pieces: Iterable[Piece], states: np.ndarray) -> None:
+        """Set the states [R, S] that follow the rows of `pieces`."""
+        assert self.states
+        for chunk, start, stop in pieces:
+            self.states.write(chunk, start, states[: stop - start])
+            states = states[stop - start :]
+
+    def _keep_states_before(self, stream: Stream, states: np.ndarray) -> None:
+        """The state before a new row is the state after the row that precedes it, if that is in memory."""
+        start = max(stream.start, stream.stop - 1)
+        states = states[start - (stream.stop - 1) :]
+        self.write_states(stream.pieces(start, start + len(states)), states)
 
     def _seal(self, stream: Stream, chunk: Chunk) -> None:
         # The copy drops the spare room that the compressor leaves in its result.
         chunk.data = bytes(memoryview(self._compressor.compress(chunk.rows()[: chunk.size].tobytes())))
-        self.bytes += len(chunk.data)
+        self._row_bytes += len(chunk.data)
         self._sealed.append(stream)
 
     def _evict(self) -> None:
-        while len(self._sealed) > 1 and (self.steps > self.capacity or self.bytes > self.max_bytes):
-            if self.steps <= self.capacity and not self._warned:
-                self._warned = True
-                warnings.warn(
-                    f"The replay has reached replay.max_gb with {self.steps:,} steps, before replay.capacity "
-                    f"({self.capacity:,}). Older steps are dropped from now on.",
-                    stacklevel=2,
-                )
+        while len(self._sealed) > 1 and (self.steps > self.capacity or self._row_bytes > self.max_bytes):
+            if self.steps <= self.capacity:
+                self._warn_once("steps")
             self.full = True
             stream = self._sealed.popleft()
-            chunk = stream.chunks.pop(stream.start // CHUNK_ROWS)
+            chunk = stream.chunks.pop(stream.start // self._chunk_rows)
             self.steps -= chunk.steps
-            self.bytes -= len(chunk.data)
+            self._row_bytes -= len(chunk.data)
+            if self.states:
+                self.states.drop(chunk)
             stream.start += chunk.size
             stream.episode_starts[: bisect.bisect_right(stream.episode_starts, stream.start)] = [stream.start]
             if not stream.chunks:
-                del self.streams[stream.name]
+                self._emptied[stream.name] = self.streams.pop(stream.name).stop
+        while self.states and self.states.bytes and self.bytes > self.max_bytes:
+            self._warn_once("latent states")
+            self.states.drop_oldest()
+
+    def _warn_once(self, dropped: str) -> None:
+        if dropped not in self._warned:
+            self._warned.add(dropped)
+            warnings.warn(
+                f"The replay has reached replay.max_gb with {self.steps:,} steps, before replay.capacity "
+                f"({self.capacity:,}). The oldest {dropped} are dropped from now on.",
+                stacklevel=3,
+            )

@@ -2,11 +2,11 @@
 
 import itertools
 
-from dreamer.replay.sampler import Plan, Run, Sampler
+from dreamer.replay.sampler import Plan, Sampler, Segment
 from dreamer.replay.store import Store, Stream
 
 
-class Transitions(Sampler):
+class TransitionSampler(Sampler):
     """Draws the first row to learn from uniformly."""
 
     def __init__(self, store: Store, batch: int, length: int, history: int, seed: int) -> None:
@@ -16,20 +16,20 @@ class Transitions(Sampler):
     def draw(self) -> Plan:
         return Plan([self._window(stream, start) for stream, start in itertools.islice(self._starts(), self._batch)])
 
-    def _window(self, stream: Stream, start: int) -> list[Run]:
-        """Where the stream has no rows, pad with runs of one row: they hold no transition and join no stack."""
+    def _window(self, stream: Stream, start: int) -> list[Segment]:
+        """Where the stream has no rows, pad with one-row segments, which hold no transition and join no stack."""
         first = start - self._history
         begin, stop = max(first, stream.start), min(first + self._length, stream.stop)
-        run = stream.pieces(begin, stop)
-        padding = [run[0]._replace(stop=run[0].start + 1)]
-        return [padding] * (begin - first) + [run] + [padding] * (first + self._length - stop)
+        segment = stream.pieces(begin, stop)
+        padding = [segment[0]._replace(stop=segment[0].start + 1)]
+        return [padding] * (begin - first) + [segment] + [padding] * (first + self._length - stop)
 
 
-class Queue(Transitions):
+class Queue(TransitionSampler):
     """The on-policy buffer: one window per environment, with every new transition exactly once.
 
     A reset adds a row that is not a step, so streams grow unevenly. A batch is due when the first
-    has filled its window. The others are padded, and nothing waits for a later policy.
+    has filled its window. The others are padded, so that no transition is left over for a later policy.
     """
 
     on_policy = True
@@ -40,16 +40,16 @@ class Queue(Transitions):
         self._next_row: dict[str, int] = {}
 
     def due(self, scheduled: int) -> int:
-        new = max((stream.stop - 1 - self._next_row.get(stream.name, 0) for stream in self._fresh()), default=0)
+        new = max((stream.stop - 1 - self._next_row.get(stream.name, 0) for stream in self._live_streams()), default=0)
         return new // (self._length - self._history - 1)
 
     def draw(self) -> Plan:
         windows = []
-        for stream in self._fresh():
+        for stream in self._live_streams():
             start = self._next_row.get(stream.name, 0)
             windows.append(self._window(stream, start))
             self._next_row[stream.name] = min(start + self._length - self._history, stream.stop) - 1
         return Plan(windows)
 
-    def _fresh(self) -> list[Stream]:
+    def _live_streams(self) -> list[Stream]:
         return [stream for name, stream in self._store.streams.items() if name not in self._stale]

@@ -10,10 +10,13 @@ from dreamer.rollout.episodes import EpisodeStats
 
 
 class Collector:
-    """The loop trains between `start` and `finish`."""
+    """The loop trains between `start` and `wait`, and then calls `finish`."""
 
     def start(self, random: bool) -> None:
         """Begin to collect, with the agent's policy or random actions."""
+
+    def wait(self) -> None:
+        """Wait for the environments. This changes nothing else, so it can be abandoned if one hangs."""
 
     def finish(self) -> list[dict[str, float]]:
         """Store the new rows, and return the figures of the episodes that ended."""
@@ -42,9 +45,12 @@ class DriverCollector(Collector):
     def start(self, random: bool) -> None:
         self._driver.start(self._random_policy if random else self._policy)
 
+    def wait(self) -> None:
+        self._rows = self._driver.finish()
+
     def finish(self) -> list[dict[str, float]]:
         episodes = []
-        for index, row in self._driver.finish():
+        for index, row in self._rows:
             self._add(self._streams[index], row)
             if figures := self._stats[index].add(row):
                 episodes.append(figures)
@@ -63,4 +69,5 @@ class Offline(Collector):
 
 
 def stream_names(launch: int, envs: range, restart: int = 0) -> list[str]:
-    return [f"launch{launch:04d}_env{index:04d}" + f"_restart{restart}" * bool(restart) for index in envs]
+    suffix = f"_restart{restart}" if restart else ""
+    return [f"launch{launch:04d}_env{index:04d}{suffix}" for index in envs]

@@ -7,11 +7,23 @@ import numpy as np
 
 from dreamer.envs.rows import RowEnv
 from dreamer.envs.spaces import Row, Spaces
+from dreamer.errors import DivergedError
 from dreamer.rollout.workers import Worker, ask, spaces_of, step_and_reset
 
 Arrays = Mapping[str, np.ndarray]
 # (observations [N, ...] with is_first, state or None) -> actions [N, A], next state, extras [N, ...]
 ActingPolicy = Callable[[Arrays, Any], tuple[np.ndarray, Any, Arrays]]
+UNSTORED = ("value", "state")  # The extras that never reach an episode file.
+
+
+def check_finite(actions: np.ndarray, extras: Arrays) -> None:
+    """Keep a diverged policy's numbers from the environment and the store."""
+    for name, values in (("action", actions), *extras.items()):
+        if name not in UNSTORED and not np.isfinite(values).all():
+            raise DivergedError(
+                f"The agent has diverged: its policy's {name} is NaN or infinite, and was not used. "
+                "Try --precision float32, a lower learning rate or the robust preset."
+            )
 
 
 def random_policy(spaces: Spaces, seed: int) -> ActingPolicy:
@@ -45,6 +57,7 @@ class Driver:
             self.reset()
         observation = {key: np.array([row[key] for row in self._current]) for key in self._keys}
         actions, self._state, self._extras = policy(observation, self._state)
+        check_finite(actions, self._extras)
         for worker, action in zip(self.workers, actions, strict=True):
             worker.send(step_and_reset, action)
 

@@ -46,7 +46,7 @@ class Recorder:
             if (frame := ask([worker], RowEnv.render)[0]) is not None:
                 scale = min(1, MAX_SIDE / max(frame.shape[:2]))
                 self.videos["render"].append(resize(frame, tuple(round(scale * side) for side in frame.shape[:2])))
-        except Exception as error:  # A video is never worth a run.
+        except Exception as error:  # A video that fails must not end the run.
             warnings.warn(f"There is no video, because render() failed: {error}", stacklevel=2)
             self._rendering = False
 
@@ -98,7 +98,7 @@ def play(
 def value_check(episode: Episode, discount: float, counts_arrival_reward: bool) -> dict[str, float]:
     """The predicted value beside the discounted return that followed, both averaged over the episode.
 
-    What was predicted beyond a time limit can never be earned, so it is taken out of the prediction.
+    Rewards beyond a time limit cannot be earned, so the value at the limit is discounted and taken off the prediction.
     """
     rewards, values = episode.rewards, episode.values
     if counts_arrival_reward:

@@ -18,14 +18,16 @@ import ray
 
 from dreamer.config import Config
 from dreamer.envs.spaces import Row, Spaces
-from dreamer.errors import UserError
+from dreamer.errors import DivergedError, UserError
 from dreamer.replay.archive import Archive
+from dreamer.replay.states import acting_states
 from dreamer.replay.store import to_records
 from dreamer.rollout.collector import Collector, DriverCollector, stream_names
 from dreamer.rollout.driver import Driver
 from dreamer.rollout.ray_cluster import worker_environment
+from dreamer.rollout.workers import check_distinct
 
-MAX_FAILURES = 3  # In a row, of one worker that delivers nothing in between.
+MAX_FAILURES = 3  # How often one worker may fail without delivering anything in between.
 POLL_SECONDS = 1.0
 
 
@@ -37,7 +39,7 @@ class PolicyCopy(Protocol):
     def load_policy(self, weights: Any) -> None: ...
 
 
-class Job(NamedTuple):
+class Assignment(NamedTuple):
     """What one actor does. A replacement has the next `restart`, and with it new seeds and new streams."""
 
     launch: int
@@ -48,31 +50,37 @@ class Job(NamedTuple):
 class Parts(NamedTuple):
     """How an actor builds what it needs."""
 
-    driver: Callable[[Job, contextlib.ExitStack], Driver]
-    policy: Callable[[Job, Spaces], PolicyCopy]
-    seed: Callable[[Job], int]
+    driver: Callable[[Assignment, contextlib.ExitStack], Driver]
+    policy: Callable[[Assignment, Spaces], PolicyCopy]
+    seed: Callable[[Assignment], int]
 
 
 class Fragment(NamedTuple):
-    rows: dict[str, tuple[int, np.ndarray]]  # For each stream: the index of its first new row, and the records.
+    """What an actor delivers in one round."""
+
+    # For each stream: the new records, the index of the first, and any latent states before them.
+    rows: dict[str, tuple[np.ndarray, int, np.ndarray | None]]
     episodes: list[dict[str, float]]
 
 
 @ray.remote
-class Actor:
-    def __init__(self, config: Config, job: Job, parts: Parts) -> None:
-        self._config, self._job, self._parts = config, job, parts
+class RemoteCollector:
+    """The Ray actor: a share of the environments, and a copy of the policy."""
+
+    def __init__(self, config: Config, assignment: Assignment, parts: Parts) -> None:
+        self._config, self._assignment, self._parts = config, assignment, parts
         self._stack = contextlib.ExitStack()
         self._rows: dict[str, list[Row]] = defaultdict(list)
         self._sent: dict[str, int] = defaultdict(int)
 
     def make_envs(self) -> Spaces:
-        self._driver = self._parts.driver(self._job, self._stack)
+        self._driver = self._parts.driver(self._assignment, self._stack)
+        check_distinct(self._driver.workers)
         return self._driver.spaces
 
     def make_policy(self, spaces: Spaces) -> None:
-        self._copy = self._parts.policy(self._job, spaces)
-        streams, seed = stream_names(*self._job), self._parts.seed(self._job)
+        self._copy = self._parts.policy(self._assignment, spaces)
+        streams, seed = stream_names(*self._assignment), self._parts.seed(self._assignment)
         self._collector = DriverCollector(self._config, self._driver, self._copy.policy, self._add, streams, seed)
 
     def collect(self, weights: Any) -> Fragment:
@@ -82,10 +90,12 @@ class Actor:
         episodes = []
         for _ in range(self._config.ray.steps):
             self._collector.start(random=weights is None)
+            self._collector.wait()
             episodes += self._collector.finish()
         fragment = Fragment({}, episodes)
         for stream, rows in self._rows.items():
-            fragment.rows[stream] = self._sent[stream], to_records(rows, self._copy.row_type)
+            states = acting_states(rows) if self._config.replay.states else None
+            fragment.rows[stream] = to_records(rows, self._copy.row_type), self._sent[stream], states
             self._sent[stream] += len(rows)
             rows.clear()
         return fragment
@@ -98,11 +108,13 @@ class Actor:
 
 
 @dataclasses.dataclass
-class Worker:
-    job: Job
+class Handle:
+    """What the learner knows of one actor."""
+
+    assignment: Assignment
     actor: Any
-    spaces: Any  # References to results that may not exist yet.
-    ready: Any
+    spaces: Any  # A reference to the environments' spaces.
+    ready: Any  # A reference that resolves once the policy is built.
     failures: int = 0
 
 
@@ -111,7 +123,7 @@ class RayWorkers:
 
     def __init__(self, config: Config, launch: int, shares: list[range], parts: Parts) -> None:
         self._config, self._parts = config, parts
-        self.all = [self._create(Job(launch, envs, 0)) for envs in shares]
+        self.all = [self._create(Assignment(launch, envs, 0)) for envs in shares]
 
     @property
     def spaces(self) -> Spaces:
@@ -119,11 +131,11 @@ class RayWorkers:
             waiting = {worker.spaces: worker for worker in self.all}
             done, _ = ray.wait(list(waiting), timeout=self._config.worker_timeout)
             if not done:
-                raise self.nobody_came()
+                raise self.no_worker_error()
             with self.watching(waiting[done[0]]):
                 return ray.get(done[0])
 
-    def ready(self, timeout: float) -> list[Worker]:
+    def ready(self, timeout: float) -> list[Handle]:
         """Those that have started. Others may be waiting for a node, and join a later round."""
         waiting, found = {worker.ready: worker for worker in self.all}, []
         ray.wait(list(waiting), timeout=timeout)
@@ -134,31 +146,31 @@ class RayWorkers:
         return found
 
     @contextlib.contextmanager
-    def watching(self, worker: Worker) -> Iterator[None]:
+    def watching(self, worker: Handle) -> Iterator[None]:
         """An environment's own error ends the run. A worker that has died is replaced."""
         try:
             yield
         except ray.exceptions.RayTaskError as error:
             cause = error.cause
             if isinstance(cause, UserError):
-                raise UserError(*cause.args) from None
+                raise (DivergedError if isinstance(cause, DivergedError) else UserError)(*cause.args) from None
             if not isinstance(cause, ray.exceptions.RayError):
                 raise UserError(f"An environment failed in its worker:\n{error}") from None
             self.replace(worker, "died")
         except ray.exceptions.RayError:
             self.replace(worker, "died")
 
-    def replace(self, worker: Worker, what: str) -> None:
-        text = f"The Ray worker of environment {worker.job.envs[0]} {what}"
+    def replace(self, worker: Handle, what: str) -> None:
+        text = f"The Ray worker of environment {worker.assignment.envs[0]} {what}"
         if worker.failures + 1 >= MAX_FAILURES:
             raise UserError(f"{text}, {MAX_FAILURES} times in a row. Try its environment with --workers inline.")
-        warnings.warn(f"{text}. Starting replacement {worker.job.restart + 1}.", stacklevel=2)
+        warnings.warn(f"{text}. Starting replacement {worker.assignment.restart + 1}.", stacklevel=2)
         ray.kill(worker.actor)
-        new = self._create(worker.job._replace(restart=worker.job.restart + 1))
+        new = self._create(worker.assignment._replace(restart=worker.assignment.restart + 1))
         new.failures = worker.failures + 1
         self.all[self.all.index(worker)] = new
 
-    def nobody_came(self) -> UserError:
+    def no_worker_error(self) -> UserError:
         return UserError(
             f"No Ray worker has been ready for {self._config.worker_timeout:g} s. "
             "Check that the cluster has free CPUs, or raise worker_timeout."
@@ -170,11 +182,11 @@ class RayWorkers:
             for worker in self.all:
                 ray.kill(worker.actor)
 
-    def _create(self, job: Job) -> Worker:
+    def _create(self, assignment: Assignment) -> Handle:
         options = {"num_cpus": self._config.ray.cpus, "runtime_env": worker_environment()}
-        actor = Actor.options(**options).remote(self._config, job, self._parts)  # type: ignore[attr-defined]
+        actor = RemoteCollector.options(**options).remote(self._config, assignment, self._parts)  # type: ignore[attr-defined]
         spaces = actor.make_envs.remote()
-        return Worker(job, actor, spaces, actor.make_policy.remote(spaces))
+        return Handle(assignment, actor, spaces, actor.make_policy.remote(spaces))
 
 
 class RayCollector(Collector):
@@ -185,7 +197,7 @@ class RayCollector(Collector):
     ) -> None:
         self._timeout, self._workers, self._archive = config.worker_timeout, workers, archive
         self._weights, self._updates = weights, updates
-        self._round: dict[Any, Worker] = {}
+        self._round: dict[Any, Handle] = {}
         self._waited = 0.0  # Seconds in which the learner had nothing to do, in this round.
         self._version = self._lag = self._active = 0
         self._open_streams: set[str] = set()
@@ -201,7 +213,7 @@ class RayCollector(Collector):
         self._active = len(ready)
         self._waited += time.monotonic() - began
         if self._waited > self._timeout:
-            raise self._workers.nobody_came()
+            raise self._workers.no_worker_error()
 
     def finish(self) -> list[dict[str, float]]:
         """Returns within POLL_SECONDS, so that the loop can answer a signal while a round goes on."""
@@ -215,8 +227,8 @@ class RayCollector(Collector):
         for reference in done:
             with self._workers.watching(self._round[reference]):
                 fragment = ray.get(reference)
-                for stream, (start, rows) in fragment.rows.items():
-                    self._archive.extend(stream, rows, start)
+                for stream, (rows, start, states) in fragment.rows.items():
+                    self._archive.extend(stream, rows, start, states)
                 self._open_streams.update(fragment.rows)
                 episodes += fragment.episodes
                 self._round[reference].failures = 0
@@ -232,7 +244,7 @@ class RayCollector(Collector):
         return {"ray_lag": lag, "ray_workers": self._active}
 
     def _close_dead_streams(self) -> None:
-        alive = {name for worker in self._workers.all for name in stream_names(*worker.job)}
+        alive = {name for worker in self._workers.all for name in stream_names(*worker.assignment)}
         for stream in self._open_streams - alive:
             self._archive.store.close(stream)
         self._open_streams &= alive

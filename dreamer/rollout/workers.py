@@ -1,4 +1,4 @@
-"""A batch of environments, in this process or in one subprocess each."""
+"""Workers, which each hold one environment, in this process or in a subprocess."""
 
 import contextlib
 import multiprocessing
@@ -6,8 +6,6 @@ import os
 import signal
 import subprocess
 import sys
-import threading
-import time
 import traceback
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection
@@ -21,6 +19,9 @@ from dreamer.envs.spaces import Row, Spaces
 from dreamer.errors import UserError
 
 Call = Callable[..., Any]
+# The guard is a shell in the worker's process group. It reads from a pipe that closes when the parent dies, gives the
+# environment 2 seconds to close, and kills the group. A thread could not do that while native code holds the GIL.
+GUARD = "trap '' HUP TERM USR1; read _; sleep 2; kill -9 0"
 
 
 def step_and_reset(env: RowEnv, action: np.ndarray) -> list[Row]:
@@ -37,29 +38,29 @@ class InlineWorker:
     """`send` asks for `function(env, *arguments)`, and `receive` returns its result."""
 
     def __init__(self, make_env: Callable[[], RowEnv]) -> None:
-        self._env = make_env()
+        self.env = make_env()
 
     def send(self, function: Call, *arguments: Any) -> None:
         self._request = function, arguments
 
     def receive(self) -> Any:
         function, arguments = self._request
-        return function(self._env, *arguments)
+        return function(self.env, *arguments)
 
     def close(self) -> None:
-        self._env.close()
+        self.env.close()
 
 
 class ProcessWorker:
     """The same in a fresh interpreter. Unlike multiprocessing's, it does not import the user's main script."""
 
     def __init__(self, make_env: Callable[[], RowEnv], timeout: float) -> None:
-        self._timeout = timeout
+        self._timeout, self._busy = timeout, False
         self._pipe, theirs = multiprocessing.Pipe()
-        code = f"from {__name__} import serve; serve({theirs.fileno()}, {os.getpid()})"
+        code = f"from {__name__} import serve; serve({theirs.fileno()})"
         self._process = subprocess.Popen(
             [sys.executable, "-c", code],
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.PIPE,  # Never written. The guard waits for it to close.
             pass_fds=[theirs.fileno()],
             env={"OMP_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
             start_new_session=True,  # Ctrl-C goes to the parent alone, which saves first.
@@ -68,6 +69,7 @@ class ProcessWorker:
         self._pipe.send_bytes(cloudpickle.dumps(make_env))
 
     def send(self, function: Call, *arguments: Any) -> None:
+        self._busy = True
         with contextlib.suppress(ConnectionError):  # `receive` reports why the worker is gone.
             self._pipe.send((function, arguments))
 
@@ -80,17 +82,19 @@ class ProcessWorker:
             result = self._pipe.recv()
         except (EOFError, ConnectionError):
             raise UserError(f"An environment's process exited with status {self._process.wait()}.") from None
+        self._busy = False
         if isinstance(result, UserError):
             raise result
         return result
 
     def close(self) -> None:
+        hung = self._busy and not self._pipe.poll(0.2)
         self._pipe.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(2)
+            self._process.wait(0 if hung else 2)
         with contextlib.suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)  # A hung env, and whatever it started.
-        self._process.wait()
+        self._process.communicate()
 
 
 Worker = InlineWorker | ProcessWorker
@@ -102,11 +106,27 @@ def ask(workers: Sequence[Worker], function: Call) -> list[Any]:
     return [worker.receive() for worker in workers]
 
 
-def serve(descriptor: int, parent: int) -> None:
-    """A subprocess's whole life."""
-    for number in (signal.SIGTERM, signal.SIGUSR1):  # Schedulers signal every process; the parent ends this one.
+def distinct(workers: Sequence[Worker]) -> list[Worker]:
+    """One worker for each environment object. A subprocess always has a copy of its own."""
+    by_env = {id(w.env.env.unwrapped if isinstance(w, InlineWorker) else w): w for w in reversed(workers)}
+    return [worker for worker in workers if worker in by_env.values()]
+
+
+def check_distinct(workers: Sequence[Worker]) -> None:
+    if len(distinct(workers)) < len(workers):
+        raise UserError(
+            "The task gave the same environment object twice, as `lambda: env` does, so episodes would be mixed up. "
+            "Make a new one in each call, or use --envs 1 --eval_eps 0."
+        )
+
+
+def serve(descriptor: int) -> None:
+    """The main function of a `ProcessWorker`'s subprocess: answer requests until the parent closes the pipe."""
+    # Schedulers signal every process of a job. The parent saves first, and then ends this one.
+    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
         signal.signal(number, lambda *_: None)
-    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+    subprocess.Popen(["/bin/sh", "-c", GUARD], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # That pipe is the guard's alone.
     pipe = Connection(descriptor)
     with contextlib.suppress(EOFError, ConnectionError):
         env = None
@@ -125,10 +145,3 @@ def serve(descriptor: int, parent: int) -> None:
         finally:
             if env:
                 env.close()
-
-
-def _die_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(1)
-    time.sleep(2)  # An env that is not hung closes by itself.
-    os.killpg(0, signal.SIGKILL)

@@ -3,6 +3,9 @@
 import contextlib
 import dataclasses
 import errno
+import sys
+import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,13 +19,16 @@ from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
 from dreamer.rollout.collector import Collector, DriverCollector, Offline, stream_names
 from dreamer.rollout.driver import Driver
-from dreamer.run import data, transfer
+from dreamer.rollout.workers import check_distinct
+from dreamer.run import data
 from dreamer.run.build import build_agent, build_driver, build_ray_workers, check_names, derive_seed
-from dreamer.run.counters import Counters
+from dreamer.run.counters import Counters, steps_per_round
+from dreamer.run.memory import check_memory
 from dreamer.run.progress import Progress, summary
 from dreamer.run.signals import StopRequest
-from dreamer.storage import checkpoints
-from dreamer.storage.folder import begin_launch, check_resumable, locked, read_launches
+from dreamer.storage import checkpoints, transfer
+from dreamer.storage.folder import begin_launch, check_resumable, locked
+from dreamer.storage.launches import next_number
 from dreamer.storage.logger import Logger, last_line
 
 if TYPE_CHECKING:
@@ -36,8 +42,8 @@ class Launch:
     """What is ready before anything is written."""
 
     number: int
-    factory: EnvFactory | None
     envs: "Driver | RayWorkers"
+    eval_envs: Driver | None
     agent: "Agent"
     saved: dict  # The `meta` of the checkpoint that it resumes, if any.
     store: Store
@@ -53,56 +59,72 @@ def launch_run(config: Config, factory: EnvFactory | None = None) -> "Agent":
     with contextlib.ExitStack() as stack:
         if existed := folder.exists():
             stack.enter_context(locked(folder))
-        number = len(read_launches(folder))
-        envs = _build_envs(config, number, factory, stack)
+        number, env_stack = next_number(folder), stack.enter_context(contextlib.ExitStack())
+        envs, eval_envs = _build_envs(config, number, factory, env_stack)
+        check_memory(config, envs.spaces.row_type().itemsize)
         agent, saved = _prepare_agent(config, envs.spaces, folder)
         print(summary(agent, select_device(config), folder), flush=True)
         if saved and Counters(config, saved, saved["agent_steps"], saved["seconds"]).finished():
             print("This run has spent its budget. Raise --steps or --max_minutes to go on.")
             return agent
-        demos = data.build_demos(agent, derive_seed(config, "demos", number))
-        launch = Launch(number, factory, envs, agent, saved, data.build_store(agent), demos)
+        demos = data.build_demos(config, agent.spaces, derive_seed(config, "demos", number))
+        launch = Launch(number, envs, eval_envs, agent, saved, data.build_store(config, agent), demos)
         agent.trace()
         if not existed:
             stack.enter_context(locked(folder))
-            if read_launches(folder):
+            if next_number(folder):
                 raise UserError(f"Another process has just started a run in {folder}.")
 
         stop = stack.enter_context(StopRequest())
-        try:
-            begin_launch(folder, config, number)
+        if config.workers == "inline":  # An environment that hangs in `step` may hang in `close` too.
+            stack.callback(stop.unless_stuck, env_stack.close)
+        with _explaining_full_disk(folder):
+            begin_launch(folder, config, number, factory)
             loop = _wire(config, launch, stop, stack)
-            budget = _run(loop)
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-                raise
-            raise UserError(
-                f"Cannot write to {folder}: {error.strerror}. The last checkpoint is intact: free some space."
-            ) from None
+            stop.last_resort = lambda: _save_before_exit(loop)
+            budget = loop.run()
 
-    where = f"{loop.counters.agent_steps:,} agent steps and {loop.counters.updates:,} updates"
     if budget is None:
-        raise Interrupted(stop.number, f"Saved {folder} at {where}. Run the same command again to resume.")
-    print(f"Finished at {where}: reached {budget}.", flush=True)
+        raise Interrupted(stop.number, _how_to_resume(loop))
+    print(f"Finished at {loop.counters}: reached {budget}.", flush=True)
     return agent
 
 
 def _build_envs(
     config: Config, launch: int, factory: EnvFactory | None, stack: contextlib.ExitStack
-) -> "Driver | RayWorkers":
+) -> "tuple[Driver | RayWorkers, Driver | None]":
+    """The environments that collect, and those that evaluate. All are made now, so that a failure shows early."""
+    envs: Driver | RayWorkers
+    eval_count = min(config.envs, config.eval_eps)
+    if config.offline:  # Nothing is collected, but even without evaluation one has to give the spaces.
+        envs = build_driver(config, "eval", range(max(eval_count, 1)), launch, factory, stack)
+        check_distinct(envs.workers)
+        return envs, envs
     if config.workers == "ray":
-        return build_ray_workers(config, launch, factory, stack)
-    count = 1 if config.offline else config.envs  # Offline, the one is only asked for its spaces.
-    return build_driver(config, "train", range(count), launch, factory, stack)
+        envs = build_ray_workers(config, launch, factory, stack)
+    else:
+        envs = build_driver(config, "train", range(config.envs), launch, factory, stack)
+    workers = list(envs.workers) if isinstance(envs, Driver) else []
+    check_distinct(workers)
+    if not eval_count:
+        return envs, None
+    try:
+        eval_envs = build_driver(config, "eval", range(eval_count), launch, factory, stack)
+    except UserError as error:
+        remedy = "Evaluation needs environments of its own. If only one can exist, use --envs 1 --eval_eps 0."
+        raise UserError(f"{error}\n{remedy}") from error
+    check_distinct([*workers, *eval_envs.workers])
+    return envs, eval_envs
 
 
 def _prepare_agent(config: Config, spaces: Spaces, folder: Path) -> tuple["Agent", dict]:
     """The agent with the right weights, and the `meta` of the checkpoint that it resumes, if any."""
     agent = build_agent(config, spaces)
     if checkpoint := checkpoints.newest(folder):
-        if Spaces.from_json(checkpoint.meta["spaces"]).row_type() != spaces.row_type():
+        if checkpoints.stored_spaces(checkpoint, folder).row_type() != spaces.row_type():
             raise UserError(f"The environment's observations or actions are not those of {folder}. Use a new --logdir.")
         checkpoints.restore(agent.variables(), checkpoint.arrays, folder)
+        checkpoints.check_all_read(agent.variables(), checkpoint.arrays, folder, config.allow_changes)
     elif config.init_from:
         transfer.initialise(agent)
     transfer.freeze(agent)
@@ -118,29 +140,41 @@ def _wire(config: Config, launch: Launch, stop: StopRequest, stack: contextlib.E
     imported = store.steps
     archive = Archive(store, folder / "episodes", config.replay.keep_files)
     archive.load()
-    # Go on from the furthest point that any file shows, so that no curve ever runs backwards.
-    records = (launch.saved, last_line(folder))
-    archive.total = max(archive.total, *(record.get("agent_steps", 0) for record in records))
-    counters = Counters(config, launch.saved, archive.total, max(record.get("seconds", 0.0) for record in records))
-    if number:
-        print(f"Resuming at {counters.agent_steps:,} agent steps and {counters.updates:,} updates.", flush=True)
-
-    def eval_driver() -> Driver:
-        return build_driver(config, "eval", range(min(config.envs, config.eval_eps)), number, launch.factory, stack)
-
+    counters = _resumed_counters(config, launch, archive)
     collector = _collector(config, launch, archive, counters)
-    sampler = data.training_sampler(agent, store, derive_seed(config, "batches", number))
+    sampler = data.training_sampler(config, agent, store, derive_seed(config, "batches", number))
     batches = stack.enter_context(contextlib.closing(Batches(sampler, launch.demos)))
     logger = stack.enter_context(contextlib.closing(Logger(folder, number)))
     progress = stack.enter_context(contextlib.closing(Progress(config, select_device(config).gpu)))
-    videos = data.uniform_sampler(agent, store, derive_seed(config, "videos", number))
-    reporter = Reporter(agent, counters, logger, progress, videos, eval_driver)
+    videos = data.uniform_sampler(config, store, derive_seed(config, "videos", number))
+    reporter = Reporter(config, agent, counters, logger, progress, videos, launch.eval_envs, stop)
     return Loop(config, folder, agent, collector, archive, batches, counters, reporter, progress, stop, imported)
+
+
+def _resumed_counters(config: Config, launch: Launch, archive: Archive) -> Counters:
+    """Go on from the furthest point that any file shows, so that no curve ever runs backwards."""
+    folder = Path(config.logdir)
+    records = (launch.saved, last_line(folder))
+    steps, seconds, cpu_seconds = (
+        max(record.get(key, 0) for record in records) for key in ("agent_steps", "seconds", "cpu_seconds")
+    )
+    archive.total = max(archive.total, steps)
+    counters = Counters(config, launch.saved, archive.total, seconds, cpu_seconds)
+    counters.best_return = checkpoints.best_return(folder)
+    if launch.number:
+        print(f"Resuming at {counters}.", flush=True)
+    if not launch.saved and counters.best_return is not None:
+        warnings.warn(
+            f"{folder} has no checkpoint but best.npz, so learning starts anew with what is left of the budget. "
+            f"best.npz stays until an evaluation beats its {counters.best_return:.6g}.",
+            stacklevel=2,
+        )
+    return counters
 
 
 def _collector(config: Config, launch: Launch, archive: Archive, counters: Counters) -> Collector:
     if config.offline:
-        return Offline(archive, config.train_every)
+        return Offline(archive, steps_per_round(config))
     if isinstance(launch.envs, Driver):
         streams, seed = stream_names(launch.number, range(config.envs)), derive_seed(config, "prefill", launch.number)
         return DriverCollector(config, launch.envs, launch.agent.policy, archive.add, streams, seed)
@@ -149,11 +183,27 @@ def _collector(config: Config, launch: Launch, archive: Archive, counters: Count
     return RayCollector(config, launch.envs, archive, launch.agent.policy_weights, lambda: counters.updates)
 
 
-def _run(loop: "Loop") -> str | None:
+def _how_to_resume(loop: "Loop") -> str:
+    return f"Saved {loop.folder} at {loop.counters}. Run the same command again to resume."
+
+
+def _save_before_exit(loop: "Loop") -> None:
+    """Runs on another thread, while the main one hangs in an environment's native code."""
     try:
-        return loop.run()
-    except Exception:
-        # An environment's failure leaves the agent sound, so its work is kept. `save` refuses a broken one.
-        with contextlib.suppress(UserError, OSError):
-            loop.save()
-        raise
+        loop.save()
+        message = _how_to_resume(loop)
+    except (UserError, OSError) as error:
+        message = f"Error: {error}"
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def _explaining_full_disk(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise UserError(
+            f"Cannot write to {folder}: {error.strerror}. The last checkpoint is intact: free some space."
+        ) from None

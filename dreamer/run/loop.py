@@ -1,20 +1,24 @@
-"""The one training loop. It knows no algorithm."""
+"""The training loop, which is the same for every agent."""
 
+import contextlib
 import dataclasses
-from collections.abc import Callable
 from pathlib import Path
+
+import tensorflow as tf
 
 from dreamer.agents.base import Agent
 from dreamer.config import Config
+from dreamer.errors import DivergedError, UserError
 from dreamer.replay.archive import Archive
 from dreamer.rollout.collector import Collector
 from dreamer.run.counters import Counters, Every
 from dreamer.run.pipeline import Batches
 from dreamer.run.progress import Progress
 from dreamer.run.reporter import Reporter
+from dreamer.run.signals import StopRequest
 from dreamer.storage import checkpoints
 
-LOG_SECONDS = 45  # With one slow update on top, still once a minute.
+LOG_SECONDS = 45  # Below a minute, so that a slow update does not delay a log beyond one.
 
 
 @dataclasses.dataclass
@@ -28,11 +32,24 @@ class Loop:
     counters: Counters
     reporter: Reporter
     progress: Progress
-    stop: Callable[[], bool]
+    stop: StopRequest
     imported: int  # Steps from `episodes_from`. They count towards the prefill, and towards nothing else.
 
     def run(self) -> str | None:
         """Train until a budget is spent, and return which. A stop request returns None."""
+        try:
+            return self._run()
+        except DivergedError:  # The episodes are sound, but the weights must not replace a checkpoint's.
+            self.archive.flush()
+            raise
+        except (Exception, SystemExit) as error:  # An environment's failure leaves the agent sound.
+            with contextlib.suppress(UserError, OSError):
+                self.save()
+            if isinstance(error, tf.errors.ResourceExhaustedError):
+                raise UserError("Out of memory. Lower dataset.batch, dataset.length or the networks' sizes.") from error
+            raise
+
+    def _run(self) -> str | None:
         config, counters = self.config, self.counters
         self._log_by_steps = Every(config.log_every, counters.agent_steps)
         self._log_by_time = Every(LOG_SECONDS, counters.seconds)
@@ -42,8 +59,12 @@ class Loop:
         self._log_lost_steps()
 
         while not self.stop() and not counters.spent_budget():
-            self.collector.start(random=not self._trained())
+            self.stop.unless_stuck(self.collector.start, not self._trained())
             self.train()  # Environments in other processes step meanwhile.
+            if not self.stop.stuck:
+                self.stop.unless_stuck(self.collector.wait)
+            if self.stop.stuck:
+                break
             episodes = self.collector.finish()
             counters.agent_steps = self.archive.total
             for figures in episodes:
@@ -60,7 +81,7 @@ class Loop:
         self.train()
         self.reporter.scalars(self.archive.store, self.collector)
         if not self.stop():
-            self.save()  # Before an evaluation that may be long.
+            self.save()  # The evaluation may take long.
             self.evaluate(config.eval_eps)
         self.save()
         return None if self.stop() else counters.spent_budget()
@@ -76,15 +97,17 @@ class Loop:
             self.agent.set_step(counters.agent_steps)
             metrics, errors = self.agent.update(self.batches.next())
             self.reporter.update(metrics)
-            self.batches.feedback(errors)
+            self.batches.write_back({"errors": errors})
             counters.updates += 1
             self.keep_records()
 
     def evaluate(self, episodes: int) -> None:
         counters = self.counters
+        if self.stop():
+            return
         if counters.updates:
             self.reporter.predictions()
-        mean = self.reporter.evaluate(episodes, self.stop) if episodes else None
+        mean = self.reporter.evaluate(episodes) if episodes else None
         if mean is None:
             return
         counters.evaluated_at = counters.agent_steps
@@ -93,11 +116,12 @@ class Loop:
             checkpoints.write(self.folder / "checkpoints" / checkpoints.BEST, self.agent.variables(), self._meta())
 
     def keep_records(self) -> None:
+        """Log, save and show progress, each when it is due."""
         counters = self.counters
         seconds = counters.seconds
         if self._log_by_steps(counters.agent_steps) | self._log_by_time(seconds):
             self.reporter.scalars(self.archive.store, self.collector)
-            self.agent.check_gradients()  # Only here, because it waits for the device.
+            self._check_gradients()  # Only here, because it waits for the device.
         if self._save_due(seconds):
             self.save()
             if counters.updates:  # Evaluations can be days apart.
@@ -106,17 +130,26 @@ class Loop:
 
     def save(self) -> None:
         self.archive.flush()
-        self.agent.check_gradients()
+        self._check_gradients()
         checkpoints.save(self.folder, self.agent.variables(), self._meta(), self.config.keep_checkpoints)
 
+    def _check_gradients(self) -> None:
+        try:
+            self.agent.check_gradients()
+        except UserError as error:
+            raise DivergedError(*error.args) from None
+
     def _prefill_missing(self) -> int:
-        """After a crash the store can hold fewer steps than were taken, and a small one never holds them all."""
+        """The steps that learning still waits for.
+
+        After a crash the store can hold fewer steps than were taken, so its own count decides until it is full.
+        """
         store = self.archive.store
         held = self.counters.agent_steps + self.imported if store.full else store.steps
         return max(0, max(self.config.prefill, 1) - held)
 
     def _log_lost_steps(self) -> None:
-        """The steps that a crash has left without their updates, so that reports can say so."""
+        """Log how many steps a crash has left without their updates, so that reports can say so."""
         trained_until = max(self.counters.saved_steps, max(self.config.prefill, 1) - self.imported)
         lost = self.counters.agent_steps + self._prefill_missing() - trained_until
         if lost > 0:

@@ -1,6 +1,7 @@
 """From the samplers to the device."""
 
 from collections import deque
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -13,7 +14,10 @@ AHEAD = 2  # Batches that are drawn before they are needed.
 
 
 class Batches:
-    """Windows are drawn in the loop, so that runs repeat. A thread decodes them and copies them to the device."""
+    """A thread decodes batches and copies them to the device.
+
+    The loop's own thread draws them and reads their stored states, so a run repeats exactly by its seed.
+    """
 
     def __init__(self, sampler: Sampler, demos: Sampler | None = None) -> None:
         self.sampler, self._demos = sampler, demos
@@ -28,9 +32,9 @@ class Batches:
         self._last, batch = self._pending.popleft()
         return batch.result()
 
-    def feedback(self, errors: Any) -> None:
-        """Call after each `next`, with the errors [T, B] that its update found."""
-        self.sampler.feedback(self._last, errors)
+    def write_back(self, writes: Mapping[str, Any]) -> None:
+        """Call after each `next`, with what the update on that batch wants written to the replay."""
+        self.sampler.write_back(self._last, writes)
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)

@@ -20,20 +20,22 @@ BAR_SECONDS, LINE_SECONDS, WINDOW_SECONDS, DAY = 0.2, 30, 300, 86_400
 
 def summary(agent: "Agent", device: Device, folder: Path) -> str:
     config, spaces = agent.config, agent.spaces
+    learner = [config.behavior, "in imagination" if config.agent == "dreamer" else "model-free"]
+    learner += [f"rewarded by {config.imitation}"] if config.imitation != "none" else []
+    learner += ["offline"] if config.offline else []
+    minutes = f" or {config.max_minutes:g} minutes" if config.max_minutes else ""
+    envs = f"{config.envs} envs" if config.envs > 1 else "1 env"
     observations = ", ".join(f"{key} {'x'.join(map(str, shape))}" for key, shape in spaces.shapes.items())
     if spaces.observation.ignored:
         observations += f" (ignored, not numbers: {', '.join(spaces.observation.ignored)})"
     lines = {
-        "Task": f"{config.task} ({config.suite}), {config.envs} env{'s' * (config.envs > 1)}, seed {config.seed}",
+        "Task": f"{config.task} ({config.suite}), {envs}, seed {config.seed}",
         "Observes": observations,
         "Actions": f"{spaces.action.size} {'discrete' if spaces.action.discrete else 'continuous'}",
-        "Learner": f"{config.behavior}, {'in imagination' if config.agent == 'dreamer' else 'model-free'}"
-        + f", rewarded by {config.imitation}" * (config.imitation != "none")
-        + ", offline" * config.offline,
-        "Device": f"{device.name}, {device.precision}{', XLA' * device.xla}",
+        "Learner": ", ".join(learner),
+        "Device": f"{device.name}, {device.precision}{', XLA' if device.xla else ''}",
         "Parameters": ", ".join(f"{name} {count:,}" for name, count in agent.parameter_counts().items()),
-        "Budget": f"{config.steps:,} agent steps ({config.steps * config.action_repeat:,} frames)"
-        + f" or {config.max_minutes:g} minutes" * bool(config.max_minutes),
+        "Budget": f"{config.steps:,} agent steps ({config.steps * config.action_repeat:,} frames){minutes}",
         "Run folder": str(folder),
         "Watch": shlex.join(["tensorboard", "--logdir", str(folder)]),
     }
@@ -51,7 +53,8 @@ class Progress:
     """A bar on a terminal, and plain lines elsewhere."""
 
     def __init__(self, config: Config, on_gpu: bool) -> None:
-        self._config, self._advised = config, on_gpu
+        self._config = config
+        self._advised = on_gpu  # Whether there is no need to say that a CPU is too slow for this run.
         self._bar = None
         if sys.stdout.isatty():
             layout = "{percentage:3.0f}%|{bar:12}| {desc}"
@@ -61,8 +64,13 @@ class Progress:
         self.latest_return: float | None = None
 
     def say(self, text: str) -> None:
-        tqdm.write(text, file=sys.stdout)
-        sys.stdout.flush()
+        try:
+            tqdm.write(text, file=sys.stdout)
+            sys.stdout.flush()
+        except BrokenPipeError:  # The reader has left, as `head` does, so the run saves and ends.
+            raise
+        except OSError:  # The terminal has hung up, or a log file's disk is full. That must not keep it from saving.
+            pass
 
     def show(self, phase: str, agent_steps: int, seconds: float) -> None:
         now = time.monotonic()

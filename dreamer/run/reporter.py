@@ -1,6 +1,5 @@
 """What a run logs: episodes, training metrics, evaluations and videos."""
 
-import functools
 import itertools
 import warnings
 from collections.abc import Callable
@@ -10,6 +9,7 @@ import numpy as np
 import psutil
 
 from dreamer.agents.base import Agent
+from dreamer.config import Config
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
 from dreamer.rollout.collector import Collector
@@ -17,25 +17,27 @@ from dreamer.rollout.driver import Driver
 from dreamer.rollout.evaluation import Recorder, play, value_check
 from dreamer.run.counters import Counters
 from dreamer.run.progress import Progress
+from dreamer.run.signals import StopRequest
 from dreamer.storage import media
 from dreamer.storage.logger import Logger
 
 
 class Reporter:
-    """Has its own environments and sampler, so that how often it looks never changes what is learned."""
+    """Has its own environments and sampler, so that evaluating more or less often never changes what is learned."""
 
     def __init__(
         self,
+        config: Config,
         agent: Agent,
         counters: Counters,
         logger: Logger,
         progress: Progress,
         sampler: Sampler,
-        eval_driver: Callable[[], Driver],
+        eval_envs: Driver | None,
+        stop: StopRequest,
     ) -> None:
         self._agent, self._counters, self._logger, self._progress = agent, counters, logger, progress
-        self._sampler, self._eval_driver = sampler, functools.cache(eval_driver)
-        self._config = agent.config
+        self._config, self._sampler, self._eval_envs, self._stop = config, sampler, eval_envs, stop
         self._total: Any = 0  # The sum of update metrics, on the device.
         self._mark = counters.line()
 
@@ -64,10 +66,10 @@ class Reporter:
         self._logger.scalars(now, values)
         self._total, self._mark = 0, now
 
-    def evaluate(self, episodes: int, stop: Callable[[], bool]) -> float | None:
-        """Play and log `episodes` episodes. Returns their mean return, or None if `stop` interrupted."""
+    def evaluate(self, episodes: int) -> float | None:
+        """Play and log `episodes` episodes. Returns their mean return, or None if a signal has come."""
         agent, config, counters = self._agent, self._config, self._counters
-        images = [key for key, shape in agent.spaces.shapes.items() if len(shape) == 3]
+        images = [key for key, shape in agent.spaces.shapes.items() if shape.kind == "pixels"]
         keys = [key for key in images if key in config.log_keys_video] or images[:1]
         recorder = Recorder(keys, render=not keys) if config.log_keys_video else None
         steps = itertools.count()
@@ -76,7 +78,7 @@ class Reporter:
             self._progress.evaluating(next(steps))
             return agent.policy(observation, state, "eval")
 
-        played = play(self._eval_driver(), policy, config, episodes, recorder, stop)
+        played = self._stop.unless_stuck(play, self._eval_envs, policy, config, episodes, recorder, self._stop)
         if played is None:
             return None
         for episode in played:
@@ -90,7 +92,7 @@ class Reporter:
         self._logger.scalars(counters.line(), {"eval_mean_return": mean})
         self._progress.say(
             f"Evaluation at {counters.agent_steps:,} agent steps: return {mean:.6g} "
-            f"over {episodes} episode{'s' * (episodes > 1)}"
+            f"over {episodes} episode{'s' if episodes > 1 else ''}"
         )
         return mean
 
@@ -105,7 +107,7 @@ class Reporter:
     def _image(self, tag: str, encode: Callable[[Any], bytes], content: Any) -> None:
         try:
             encoded = encode(content)
-        except Exception as error:  # A picture is never worth a run.
+        except Exception as error:  # A picture that fails must not end the run.
             warnings.warn(f"Could not draw {tag}: {error}", stacklevel=2)
         else:
             self._logger.image(int(self._counters.line()["step"]), tag, encoded)

@@ -12,7 +12,7 @@ from dreamer.errors import UserError
 from dreamer.settings import load_config
 from dreamer.settings.groups import BUILT_IN
 from dreamer.settings.run import PRESET_VERSION
-from dreamer.storage.folder import default_label, default_logdir, read_config
+from dreamer.storage.folder import check_name, default_label, default_logdir, read_config
 
 
 def resolve(
@@ -33,24 +33,28 @@ def resolve(
         label = config.label or default_label(config, presets, plain)
         return config.replace({"logdir": str(folder), "label": label}), plain
 
-    version = next((version for version in range(1, PRESET_VERSION) if _continues(version, under)), PRESET_VERSION)
+    version = PRESET_VERSION
+    for earlier in range(1, PRESET_VERSION) if "preset_version" not in overrides else ():
+        if stored := _stored_run(earlier, under):
+            print(f"{stored} is a run of an earlier release, so the presets keep the values that they had then.")
+            version = earlier
+            break
     config, plain = under(version)
-    if version < PRESET_VERSION and "preset_version" not in overrides:
-        print("This continues a run of an earlier release, so it keeps the settings that the presets had then.")
+    check_name(Path(config.logdir))
     _warn_of_idle_settings(config, plain)
     return config
 
 
-def _continues(version: int, under: Callable[[int], tuple[Config, Config]]) -> bool:
-    """Whether the command, read as that release would read it, leads to a run of that release."""
+def _stored_run(version: int, under: Callable[[int], tuple[Config, Config]]) -> Path | None:
+    """The run of that release which the command resumes or starts from, if it is read as that release would read it."""
     try:
         with warnings.catch_warnings(action="ignore"):
             config, _ = under(version)
         folders = [Path(config[key]).expanduser() for key in ("logdir", "init_from", "episodes_from") if config[key]]
         stored = next((folder for folder in folders if (folder / "config.yaml").is_file()), None)
     except (UserError, OSError):  # The command is checked again, under the current presets.
-        return False
-    return stored is not None and read_config(stored).preset_version == version
+        return None
+    return stored if stored and read_config(stored).preset_version == version else None
 
 
 def _warn_of_idle_settings(config: Config, plain: Config) -> None:

@@ -12,6 +12,10 @@ PRESET_VERSION = 2
 WITH_SOURCE = When("--init_from", lambda config: bool(config.init_from))
 WITH_TARGET = When("--target_return", lambda config: config.target_return < math.inf)
 OFF_POLICY = When("learners that replay old data", lambda config: config.replay.pick != "queue")
+WITHOUT_RATIO = When(
+    "learners that replay old data, and train_ratio replaces it",
+    lambda config: OFF_POLICY.holds(config) and not config.train_ratio,
+)
 
 
 class BudgetSettings(Settings):
@@ -20,7 +24,9 @@ class BudgetSettings(Settings):
     steps: int = setting(100_000_000, "agent steps, prefill included", POSITIVE, operational=True)
     max_minutes: float = setting(0.0, "summed over launches; 0 is no limit", NON_NEGATIVE, operational=True)
     target_return: float = setting(math.inf, "stop once the latest training episodes average this", operational=True)
-    target_episodes: int = setting(100, "how many those are", POSITIVE, operational=True, when=WITH_TARGET)
+    target_episodes: int = setting(
+        100, "how many episodes that average covers", POSITIVE, operational=True, when=WITH_TARGET
+    )
 
 
 class FolderSettings(Settings):
@@ -39,7 +45,7 @@ class FolderSettings(Settings):
     save_every: float = setting(600.0, "seconds between checkpoints", POSITIVE, operational=True)
     keep_checkpoints: int = setting(3, "besides the best by evaluation", POSITIVE, operational=True)
     init_from: str = setting("", "a run folder whose weights this run starts from")
-    init_parts: str = setting("world_model", "which of them", one_of("world_model", "agent"), when=WITH_SOURCE)
+    init_parts: str = setting("world_model", "which of its weights", one_of("world_model", "agent"), when=WITH_SOURCE)
     freeze: tuple[str, ...] = setting((), "parts of init_from that stay fixed, such as world_model.encoder")
 
     def check(self, config: Config) -> None:
@@ -60,8 +66,8 @@ class LogSettings(Settings):
         ("image",), "image keys to record; without a match, the first image or else render()", operational=True
     )
     log_keys_sum: str = setting("^$", "observation and info keys to sum over each episode", PATTERN, operational=True)
-    log_keys_mean: str = setting("^$", "those to average", PATTERN, operational=True)
-    log_keys_max: str = setting("^$", "those to log with their largest value", PATTERN, operational=True)
+    log_keys_mean: str = setting("^$", "observation and info keys to average", PATTERN, operational=True)
+    log_keys_max: str = setting("^$", "observation and info keys whose maximum is logged", PATTERN, operational=True)
 
 
 class ScheduleSettings(Settings):
@@ -69,9 +75,12 @@ class ScheduleSettings(Settings):
 
     prefill: int = setting(10_000, "random steps before learning", NON_NEGATIVE)
     pretrain: int = setting(1, "updates before the agent first acts", NON_NEGATIVE)
-    train_every: int = setting(5, "agent steps between rounds of updates", POSITIVE, when=OFF_POLICY)
-    train_steps: int = setting(1, "updates in a round", NON_NEGATIVE, when=OFF_POLICY)
+    train_every: int = setting(5, "agent steps between rounds of updates", POSITIVE, when=WITHOUT_RATIO)
+    train_steps: int = setting(1, "updates in a round", NON_NEGATIVE, when=WITHOUT_RATIO)
     train_ratio: float = setting(
-        0.0, "replayed rows per agent step; above 0, it replaces the last two", NON_NEGATIVE, when=OFF_POLICY
+        0.0,
+        "replayed rows per agent step; above 0, it replaces train_every and train_steps",
+        NON_NEGATIVE,
+        when=OFF_POLICY,
     )
     lr_decay_to: float = setting(1.0, "learning rates fall linearly to this fraction at `steps`", SHARE)

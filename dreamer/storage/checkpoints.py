@@ -1,18 +1,25 @@
 """Checkpoints: .npz files with every variable by name, and a JSON `meta` entry with counters and spaces."""
 
+import contextlib
 import json
+import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from dreamer.errors import UserError
+from dreamer.envs.spaces import Spaces
+from dreamer.errors import DivergedError, UserError
 from dreamer.files import DAMAGED, atomic_write, read_arrays
-from dreamer.storage.folder import FORMAT
+from dreamer.storage.stored_config import FORMAT
 
 BEST = "best.npz"
+MAX_META_BYTES = 500e6  # The bounds of large observation spaces are spelled out in it.
+MAX_COMPRESSION = 20  # We do not compress checkpoints, and weights would shrink far less than this.
+NUMBER = (int, float)
+META_TYPES = {"agent_steps": int, "updates": int, "seconds": NUMBER, "best_return": (*NUMBER, type(None))}
 
 
 class Checkpoint(NamedTuple):
@@ -21,29 +28,43 @@ class Checkpoint(NamedTuple):
 
 
 def numbered(folder: Path) -> list[Path]:
-    """Oldest first."""
-    return sorted((folder / "checkpoints").glob("[0-9]*.npz"))
+    """The files that are named as we name checkpoints, oldest first."""
+    return sorted(path for path in (folder / "checkpoints").glob("*.npz") if re.fullmatch("[0-9]{12}", path.stem))
 
 
 def write(path: Path, variables: Mapping[str, Any], meta: Mapping[str, Any]) -> None:
+    if broken := [name for name, variable in variables.items() if not np.isfinite(variable).all()]:
+        raise DivergedError(
+            f"Training has diverged: {_some(broken)} became NaN or infinite, so no checkpoint was written. "
+            "Try --precision float32, a lower learning rate or the robust preset."
+        )
+    text = json.dumps({"format": FORMAT, "arrays": len(variables), **meta})
     with atomic_write(path) as file:  # savez copies one variable at a time.
-        np.savez(file, allow_pickle=False, meta=json.dumps({"format": FORMAT, **meta}), **variables)
+        np.savez(file, allow_pickle=False, meta=text, **variables)
 
 
 def save(folder: Path, variables: Mapping[str, Any], meta: Mapping[str, Any], keep: int) -> None:
-    """Add a checkpoint, and only then remove all but the newest `keep`."""
-    write(folder / "checkpoints" / f"{meta['agent_steps']:012d}.npz", variables, meta)
-    for path in numbered(folder)[:-keep]:
-        path.unlink()
+    """Add a checkpoint, and only then remove all but the newest `keep`. Files that we cannot read as ours stay."""
+    path = folder / "checkpoints" / f"{meta['agent_steps']:012d}.npz"
+    write(path, variables, meta)
+    older = [other for other in reversed(numbered(folder)) if other < path and _meta_or_nothing(other)]
+    for other in older[keep - 1 :]:
+        other.unlink()
 
 
 def read(path: Path) -> Checkpoint:
-    arrays = read_arrays(path)
-    return Checkpoint(arrays, json.loads(arrays.pop("meta").item()))
+    """Raises one of `DAMAGED` unless the file is whole and finite."""
+    arrays = read_arrays(path, max_bytes=MAX_COMPRESSION * path.stat().st_size + MAX_META_BYTES)
+    meta = _parse_meta(path, arrays.pop("meta"))
+    if meta.get("arrays", len(arrays)) != len(arrays):
+        raise ValueError(f"it holds {len(arrays)} arrays, and was written with {meta['arrays']}")
+    if broken := [name for name, array in arrays.items() if array.dtype.kind not in "biuf" or np.isnan(array).any()]:
+        raise ValueError(f"{_some(broken)} holds something other than numbers")
+    return Checkpoint(arrays, meta)
 
 
 def newest(folder: Path, best: bool = False) -> Checkpoint | None:
-    """The newest checkpoint that is whole, or None if the run has written none."""
+    """The newest checkpoint that is whole, or None if the run has none at all."""
     paths = list((folder / "checkpoints").glob(BEST)) if best else numbered(folder)
     for path in reversed(paths):
         try:
@@ -51,22 +72,41 @@ def newest(folder: Path, best: bool = False) -> Checkpoint | None:
         except DAMAGED as error:
             warnings.warn(f"Skipped the damaged checkpoint {path}: {error}", stacklevel=2)
     if paths:
-        raise UserError(f"No checkpoint in {folder} is readable. Restore one, or delete them to learn anew.")
+        raise UserError(
+            f"No checkpoint in {folder} is readable. Restore one, or learn anew from the run's episodes: "
+            f"--logdir NEW --episodes_from {folder}"
+        )
     return None
-
-
-def newest_meta(folder: Path) -> dict[str, Any]:
-    """The newest checkpoint's counters without its weights, or nothing if it is missing or damaged."""
-    try:
-        return json.loads(read_arrays(numbered(folder)[-1], {"meta"})["meta"].item())
-    except (IndexError, *DAMAGED):
-        return {}
 
 
 def required(folder: Path, best: bool = False) -> Checkpoint:
     if checkpoint := newest(folder, best):
         return checkpoint
-    raise UserError(f"{folder} has no {'best ' * best}checkpoint yet.")
+    raise UserError(f"{folder} has no {'best ' if best else ''}checkpoint yet.")
+
+
+def newest_meta(folder: Path) -> dict[str, Any]:
+    """The newest readable checkpoint's counters without its weights, or nothing."""
+    return next(filter(None, map(_meta_or_nothing, reversed(numbered(folder)))), {})
+
+
+def best_return(folder: Path) -> float | None:
+    """The evaluation that best.npz had. Only that file knows it: it can be newer than every other checkpoint."""
+    path = folder / "checkpoints" / BEST
+    try:
+        return read(path).meta.get("best_return")
+    except FileNotFoundError:
+        return None
+    except DAMAGED as error:
+        warnings.warn(f"{path} is damaged, so the next evaluation replaces it: {error}", stacklevel=2)
+        return None
+
+
+def stored_spaces(checkpoint: Checkpoint, source: Path) -> Spaces:
+    try:
+        return Spaces.from_json(checkpoint.meta["spaces"])
+    except (LookupError, TypeError, ValueError, AssertionError) as error:  # Gymnasium's spaces use assertions.
+        raise UserError(f"The checkpoint of {source} does not describe its spaces: {error!r}.") from None
 
 
 def restore(variables: Mapping[str, Any], arrays: Mapping[str, np.ndarray], source: Path) -> None:
@@ -77,7 +117,36 @@ def restore(variables: Mapping[str, Any], arrays: Mapping[str, np.ndarray], sour
         if name not in arrays or arrays[name].shape != tuple(variable.shape)
     ]
     if problems:
-        more = f", and {len(problems) - 3} more" * (len(problems) > 3)
-        raise UserError(f"The weights of {source} do not fit these settings: {'; '.join(problems[:3])}{more}.")
+        raise UserError(f"The weights of {source} do not fit these settings: {_some(problems)}.")
     for name, variable in variables.items():
         variable.assign(arrays[name])
+
+
+def check_all_read(names: Collection[str], arrays: Collection[str], source: Path, allowed: bool = False) -> None:
+    """Arrays that are not among an agent's `names` show that its settings or code are not those that wrote them."""
+    if unread := [name for name in arrays if name not in names]:
+        problem = f"The checkpoint of {source} holds arrays that this agent does not read: {_some(unread)}."
+        if not allowed:
+            raise UserError(f"{problem} Restore the config.yaml and the code that the run was trained with.")
+        warnings.warn(problem, stacklevel=2)
+
+
+def _meta_or_nothing(path: Path) -> dict[str, Any]:
+    with contextlib.suppress(*DAMAGED):
+        return _parse_meta(path, read_arrays(path, {"meta"}, MAX_META_BYTES)["meta"])
+    return {}
+
+
+def _parse_meta(path: Path, text: np.ndarray) -> dict[str, Any]:
+    meta = json.loads(str(text))
+    if not isinstance(meta, dict) or "agent_steps" not in meta:
+        raise ValueError("its meta entry lacks the run's counters")
+    if wrong := [key for key, kind in META_TYPES.items() if key in meta and not isinstance(meta[key], kind)]:
+        raise ValueError(f"its {wrong[0]} is not a number")
+    if path.stem.isdecimal() and int(path.stem) != meta["agent_steps"]:
+        raise ValueError(f"it is a copy of the one at {meta['agent_steps']:,} agent steps")
+    return meta
+
+
+def _some(items: Sequence[str]) -> str:
+    return "; ".join(items[:3]) + (f", and {len(items) - 3} more" if len(items) > 3 else "")

@@ -1,29 +1,24 @@
-"""The run folder: its name, its config, its lock and its record of launches. See docs/runs.md."""
+"""The run folder: its name, its lock, and whether a run may start or resume in it. See docs/runs.md."""
 
 import contextlib
-import datetime
+import errno
 import hashlib
-import importlib.metadata
-import json
 import re
-import subprocess
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import filelock
 
 from dreamer.config import Config
-from dreamer.config.yaml_files import read_entries, read_yaml, to_yaml
 from dreamer.errors import UserError
-from dreamer.files import PARTIAL, atomic_write
+from dreamer.files import PARTIAL
 from dreamer.settings import affects_learning
-from dreamer.settings.loading import PACKAGE, restore_config
+from dreamer.storage.launches import read_launches as read_launches
+from dreamer.storage.launches import record_launch
+from dreamer.storage.stored_config import read_config, write_config
 
-FORMAT = 2
-PACKAGES = ("dreamer-tf", "tensorflow", "tensorflow-probability", "numpy", "gymnasium", "ale-py", "dm-control")
-LOCK = ".lock"
+LOCK, SOFT_LOCK = ".lock", ".lock.soft"
+MAX_NAME_BYTES = 255  # What common file systems allow for one folder's name.
 
 
 def differences(old: Config, new: Config) -> list[str]:
@@ -43,22 +38,9 @@ def default_logdir(config: Config, presets: Sequence[str], unchanged: Config) ->
 
 
 def folder_name(text: str) -> str:
-    """Harmless characters only. A hash keeps different texts apart when some were dropped."""
+    """A name that is safe in a path. If characters had to go, a hash of the text keeps it unique."""
     name = re.sub(r"[^\w.=-]+", "_", text, flags=re.ASCII).strip("._=-")[:100]
     return name if name == text else f"{name}-{hashlib.sha256(text.encode()).hexdigest()[:6]}".lstrip("-")
-
-
-def read_config(folder: Path) -> Config:
-    path = folder / "config.yaml"
-    if not path.is_file():
-        raise UserError(f"{folder} is not a run folder: it has no config.yaml.")
-    stored = {entry.key: entry.value for entry in read_entries(read_yaml(path), path)}
-    version = stored.pop("format", None)
-    if not isinstance(version, int):
-        raise UserError(f"{folder} was written by another program. Choose another folder.")
-    if version > FORMAT:
-        raise UserError(f"{folder} has format {version}, and this release reads up to {FORMAT}. Upgrade dreamer-tf.")
-    return restore_config({key: value for key, value in stored.items() if not key.startswith("versions.")})
 
 
 def check_resumable(folder: Path, config: Config) -> None:
@@ -68,25 +50,36 @@ def check_resumable(folder: Path, config: Config) -> None:
     if (folder / "config.yaml").exists():
         stored = read_config(folder)
         changed = differences(stored, config)
-        listed = ", ".join(f"{key} ({stored.get(key)} -> {config.get(key)})" for key in changed[:8])
-        listed += f" and {len(changed) - 8} more" * (len(changed) > 8)
+        if config.replay.pick == stored.replay.pick == "queue":  # Its batch has one window for each environment.
+            changed = ["envs" if key == "dataset.batch" else key for key in changed]
         if changed and not config.allow_changes:
+            listed = ", ".join(f"{key} ({stored.get(key)} -> {config.get(key)})" for key in changed[:8])
+            more = f" and {len(changed) - 8} more" if len(changed) > 8 else ""
             raise UserError(
-                f"{folder} holds a run with other settings: {listed}.\nUse a new --logdir, or --allow_changes."
+                f"{folder} holds a run with other settings: {listed}{more}.\nUse a new --logdir, or --allow_changes."
             )
-    elif folder.exists() and any(path.name != LOCK and path.suffix != PARTIAL for path in folder.iterdir()):
+    elif folder.exists() and not all(
+        path.name in (LOCK, SOFT_LOCK) or path.match(PARTIAL) for path in folder.iterdir()
+    ):
         raise UserError(f"{folder} holds files and is not a run folder. Choose another --logdir.")
+
+
+def check_name(folder: Path) -> None:
+    if any(len(part.encode(errors="replace")) > MAX_NAME_BYTES for part in folder.parts):
+        raise UserError(f"logdir has a name of more than {MAX_NAME_BYTES} bytes in it. Choose a shorter one.")
 
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The operating system drops this lock with its process, so it is never stale."""
-    lock = filelock.FileLock(folder / LOCK, blocking=False)
+    """Keep other processes from training in `folder`, which is made if need be."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except filelock.Timeout:
-        raise UserError(f"Another process is training in {folder}. Stop it, or choose another --logdir.") from None
+        lock = _acquire(folder)
+    except filelock.Timeout as taken:
+        raise UserError(
+            f"Another process is training in {folder}. Stop it, or choose another --logdir. "
+            f"If there is none, this file system has kept a dead run's lock: delete {taken.lock_file}."
+        ) from None
     except OSError as error:
         raise UserError(f"Cannot write to {folder}: {error.strerror}. Choose another --logdir.") from None
     try:
@@ -95,48 +88,26 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def read_launches(folder: Path) -> list[dict[str, Any]]:
-    path = folder / "launches.json"
-    return json.loads(path.read_bytes()) if path.exists() else []
-
-
-def begin_launch(folder: Path, config: Config, launch: int) -> None:
-    """Write the config, and record what code this launch runs."""
-    launches, source = read_launches(folder), _source_hash()
-    if launches and launches[-1]["source"] != source:
-        warnings.warn(
-            f"The source code has changed since this run was last launched, {launches[-1]['time']}.", stacklevel=2
-        )
+def begin_launch(folder: Path, config: Config, number: int, factory: Callable | None) -> None:
+    """Write the config, record the launch, and remove the files that a crash left half written."""
     previous = read_config(folder) if (folder / "config.yaml").exists() else config
     changes = {key: [previous.get(key), config.get(key)] for key in differences(previous, config)}
-    now = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
-    launches.append({"launch": launch, "time": now, "commit": _commit(), "source": source, "changes": changes})
-
-    with atomic_write(folder / "config.yaml") as file:
-        file.write(to_yaml({"format": FORMAT, "versions": _versions(), **config.nested()}).encode())
-    with atomic_write(folder / "launches.json") as file:
-        file.write(json.dumps(launches, indent=1).encode())
-    for name in ("episodes", "checkpoints"):
-        (folder / name).mkdir(exist_ok=True)
-        for leftover in (folder / name).glob(f"*{PARTIAL}"):
+    write_config(folder, config)
+    record_launch(folder, config, number, changes, factory)
+    for place in (folder, folder / "episodes", folder / "checkpoints"):
+        place.mkdir(exist_ok=True)
+        for leftover in place.glob(PARTIAL):
             leftover.unlink()
 
 
-def _source_hash() -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(PACKAGE.rglob("*.py")))).hexdigest()[:16]
-
-
-def _commit() -> str | None:
-    if (PACKAGE.parent / ".git").exists():
-        with contextlib.suppress(OSError, subprocess.CalledProcessError):
-            command = ["git", "-C", str(PACKAGE), "describe", "--always", "--dirty", "--abbrev=12"]
-            return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
-    return None
-
-
-def _versions() -> dict[str, str]:
-    versions = {}
-    for name in PACKAGES:
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            versions[name] = importlib.metadata.version(name)
-    return versions
+def _acquire(folder: Path) -> filelock.BaseFileLock:
+    """The operating system drops a `flock` with its process. Without `flock`, a file's existence is the lock."""
+    lock: filelock.BaseFileLock = filelock.FileLock(folder / LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        lock = filelock.SoftFileLock(folder / SOFT_LOCK, blocking=False)
+        lock.acquire()
+    return lock

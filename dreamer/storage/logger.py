@@ -19,7 +19,7 @@ TAIL_BYTES = 1_000_000
 
 
 def last_line(folder: Path) -> dict[str, Any]:
-    """The newest line of metrics. A line that a crash cut short is removed, so that the next starts cleanly."""
+    """The newest sound line of metrics. A line that a crash cut short is removed, so that the next starts cleanly."""
     if not (folder / METRICS).exists():
         return {}
     with (folder / METRICS).open("r+b") as file:
@@ -27,8 +27,10 @@ def last_line(folder: Path) -> dict[str, Any]:
         whole, newline, _ = file.read().rpartition(b"\n")
         file.truncate(start + len(whole) + len(newline))
     for line in reversed(whole.splitlines()):
-        with contextlib.suppress(ValueError):
-            return json.loads(line)
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            found = json.loads(line)
+            if isinstance(found["agent_steps"], int) and math.isfinite(found["seconds"] + found.get("cpu_seconds", 0)):
+                return found
     return {}
 
 

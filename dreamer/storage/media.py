@@ -1,13 +1,16 @@
 """Videos and pictures as bytes, without ffmpeg."""
 
+import contextlib
 import io
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 FRAME_MILLISECONDS = 50
 MIN_HEIGHT = 128  # Smaller videos are enlarged by a whole factor.
+GIF_COMMENT = b"dreamer-tf"  # It marks the videos that we may replace.
 
 
 def encode_gif(frames: Sequence[np.ndarray] | np.ndarray) -> bytes:
@@ -17,8 +20,15 @@ def encode_gif(frames: Sequence[np.ndarray] | np.ndarray) -> bytes:
     pictures = [p.resize((zoom * p.width, zoom * p.height), Image.Resampling.NEAREST) for p in pictures]
     pictures = [p.quantize(method=Image.Quantize.FASTOCTREE) if p.mode == "RGB" else p for p in pictures]
     output = io.BytesIO()
-    pictures[0].save(output, "GIF", save_all=True, append_images=pictures[1:], duration=FRAME_MILLISECONDS, loop=0)
+    options = {"duration": FRAME_MILLISECONDS, "loop": 0, "comment": GIF_COMMENT}
+    pictures[0].save(output, "GIF", save_all=True, append_images=pictures[1:], **options)
     return output.getvalue()
+
+
+def is_our_gif(path: Path) -> bool:
+    with contextlib.suppress(OSError, Image.DecompressionBombError), Image.open(path, formats=["GIF"]) as video:
+        return video.info.get("comment") == GIF_COMMENT
+    return False
 
 
 def plot_quantiles(quantiles: np.ndarray) -> bytes:

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from dreamer.replay.priorities import FLOOR, Prioritized, SumTree, cached_errors
 from dreamer.replay.store import Store
-from dreamer.replay.transitions import Queue, Transitions
+from dreamer.replay.transitions import Queue, TransitionSampler
 
 ROW = np.dtype([("id", int), ("time", int), ("is_first", bool), ("is_last", bool)])
 
@@ -27,7 +27,7 @@ def filled(lengths, capacity=1000):
 
 @given(st.lists(st.integers(1, 90), min_size=1, max_size=6), st.integers(2, 12), st.integers(0, 4))
 def test_a_window_has_all_the_history_of_its_episode_and_no_false_transition(lengths, length, history):
-    sampler = Transitions(filled(lengths), 50, length, history, seed=0)
+    sampler = TransitionSampler(filled(lengths), 50, length, history, seed=0)
     batch = sampler.decode(sampler.draw())
     inside = ~batch["is_first"][:, 1:]
     assert batch["id"].shape == (50, history + length)
@@ -76,7 +76,7 @@ def test_frequencies_follow_the_errors_and_weights_undo_them():
     sampler = Prioritized(filled([2, 2]), 20_000, 2, 0, seed=0, alpha=0.5, beta=0.4)
     plan, ids, weight = draw(sampler)
     assert np.bincount(ids) / 20_000 == pytest.approx([0, 0.25, 0.25, 0, 0.25, 0.25], abs=0.01) and (weight == 1).all()
-    sampler.feedback(plan, np.array([0, 1, -4, 0, 9, 16.0])[ids][None])
+    sampler.write_back(plan, {"errors": np.array([0, 1, -4, 0, 9, 16.0])[ids][None]})
     _, ids, weight = draw(sampler)
     assert np.bincount(ids) / 20_000 == pytest.approx([0, 0.1, 0.2, 0, 0.3, 0.4], abs=0.01)
     # w = (M * P)^-beta over the largest such weight, for M = 4.
@@ -88,7 +88,7 @@ def test_new_rows_get_the_largest_priority_so_far():
     store = filled([20])
     sampler = Prioritized(store, 20_000, 2, 0, seed=0, alpha=1, beta=1)
     plan, ids, _ = draw(sampler)
-    sampler.feedback(plan, np.where(ids == 1, 5.0, 0.0)[None])
+    sampler.write_back(plan, {"errors": np.where(ids == 1, 5.0, 0.0)[None]})
     store.add("a", episodes([20], 100))
     _, ids, weight = draw(sampler)
     assert np.mean(ids == 1) == pytest.approx(1 / 20, abs=0.01) and weight == pytest.approx(FLOOR / 5, rel=1e-3)
@@ -100,7 +100,7 @@ def test_evicted_rows_are_never_drawn_and_late_feedback_spares_reused_slots():
     early, _, _ = draw(sampler)
     store.add("a", episodes([63] * 9, 64))
     draw(sampler)
-    sampler.feedback(early, np.full((1, 2000), 1e6))
+    sampler.write_back(early, {"errors": np.full((1, 2000), 1e6)})
     _, ids, weight = draw(sampler)
     assert ids.min() > store.streams["a"].start and (weight == 1).all()
 

@@ -1,0 +1,99 @@
+"""Hashes of the code that a run executes: this package, and the user's own modules."""
+
+import ast
+import contextlib
+import functools
+import hashlib
+import importlib.util
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import gymnasium
+
+from dreamer.config import Config
+from dreamer.config.ranges import PART
+from dreamer.settings.groups import BUILT_IN
+from dreamer.settings.loading import PACKAGE
+
+
+def describe_code(config: Config, factory: Callable | None = None) -> dict[str, Any]:
+    """The `package` hash, one for each of the user's `modules`, a `source` hash over all of them, and the `commit`."""
+    package = _hash(path.read_bytes() for path in sorted(PACKAGE.rglob("*.py")))
+    modules = {name: _hash([path.read_bytes()]) for name, path in sorted(own_modules(config, factory).items())}
+    source = _hash(text.encode() for text in (package, *modules.values())) if modules else package
+    return {"commit": _commit(), "source": source, "package": package, "modules": modules}
+
+
+def own_modules(config: Config, factory: Callable | None) -> dict[str, Path]:
+    """The modules that the config names, those that make the environment, and what all of these import.
+
+    An installed library only counts where the config names it, and its imports are not followed.
+    """
+    parts = [config[key] for key, field in BUILT_IN.items() if field.allowed is PART]
+    named = {name.partition(":")[0] for name in (*parts, config.task) if ":" in name}
+    todo, found = [*named, *_env_modules(config, factory)], dict[str, Path]()
+    while todo:
+        name = todo.pop()
+        if name in found or (path := _source_file(name)) is None or path.is_relative_to(PACKAGE):
+            continue
+        if not _is_installed(path):
+            found[name] = path
+            todo += _imports(name, path)
+        elif name in named:
+            found[name] = path
+    return found
+
+
+def _env_modules(config: Config, factory: Any) -> list[str]:
+    maker = factory or getattr(gymnasium.registry.get(config.task.rpartition(":")[2]), "entry_point", None)
+    while isinstance(maker, functools.partial):
+        maker = maker.func
+    module = maker.partition(":")[0] if isinstance(maker, str) else getattr(maker, "__module__", None)
+    return [module] if module else []
+
+
+def _source_file(name: str) -> Path | None:
+    """Where a module's Python source lies. Nothing is imported to find it."""
+    top, *rest = name.split(".")
+    candidates = [Path(getattr(sys.modules.get(name), "__file__", None) or "")]
+    with contextlib.suppress(ValueError):  # A script that is running has no spec.
+        if spec := importlib.util.find_spec(top):
+            for base in (Path(place, *rest) for place in spec.submodule_search_locations or ()):
+                candidates += [base / "__init__.py", base.with_suffix(".py")]
+            candidates += [] if rest else [Path(spec.origin or "")]
+    return next((path.resolve() for path in candidates if path.suffix == ".py" and path.is_file()), None)
+
+
+def _is_installed(path: Path) -> bool:
+    standard = path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
+    return standard or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+
+
+def _imports(name: str, path: Path) -> Iterator[str]:
+    """Every name that the module may import, also inside functions. Some are not modules."""
+    package = name if path.name == "__init__.py" else name.rpartition(".")[0]
+    if package:
+        yield package
+    with contextlib.suppress(SyntaxError, ImportError):  # Importing such a module reports that better.
+        for node in ast.walk(ast.parse(path.read_bytes())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+                yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+
+
+def _hash(contents: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(contents)).hexdigest()[:16]
+
+
+def _commit() -> str | None:
+    if (PACKAGE.parent / ".git").exists():
+        with contextlib.suppress(OSError, subprocess.CalledProcessError):
+            command = ["git", "-C", str(PACKAGE), "describe", "--always", "--dirty", "--abbrev=12"]
+            return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+    return None
