@@ -8,8 +8,11 @@ from pathlib import Path
 
 from dreamer.analysis import page, tables
 from dreamer.analysis.comparison import Comparison
-from dreamer.analysis.runs import merge, read_runs
-from dreamer.errors import UserError, exit_status
+from dreamer.analysis.output import check_writable, write_report
+from dreamer.analysis.peers import read_peers
+from dreamer.analysis.reading import read_runs
+from dreamer.analysis.runs import merge
+from dreamer.errors import exit_status
 
 
 def frames(text: str) -> float:
@@ -18,26 +21,7 @@ def frames(text: str) -> float:
     return number
 
 
-def write(folder: Path, files: dict[str, bytes]) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        for stale in {path for pattern in page.FILES for path in folder.glob(pattern)}:
-            stale.unlink()
-        for name, content in files.items():
-            (folder / name).write_bytes(content)
-    except OSError as error:
-        raise UserError(f"Cannot write to {folder}: {error.strerror}.") from None
-
-
-def check_out(folder: Path) -> None:
-    """An earlier report is replaced, and nothing else."""
-    index = folder / "index.html"
-    is_report = index.is_file() and b"<title>Report on " in index.read_bytes()[:500]
-    if not is_report and any(path for pattern in page.FILES for path in folder.glob(pattern)):
-        raise UserError(f"{folder} holds files that a report would overwrite. Choose another --out.")
-
-
-def main(argv: Sequence[str] | None = None) -> int:
+def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="dreamer-report", description="Make curves, score tables and an HTML page.")
     parser.add_argument("runs", type=Path, nargs="+", help="run folders, folders of them, or .json score files")
     parser.add_argument("--out", type=Path, required=True, metavar="FOLDER")
@@ -48,19 +32,26 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--merge", action="extend", nargs="+", default=[], metavar="A=B", help="give A's runs the label B"
     )
     parser.add_argument("--baseline", metavar="LABEL", help="what the others are to improve on; default: the first")
-    flags = parser.parse_args(argv)
+    parser.add_argument("--peers", type=Path, metavar="FILE", help="a YAML file of other methods' scores, to draw")
+    return parser
 
-    def command() -> None:
-        check_out(flags.out)
-        runs = read_runs(flags.runs, flags.metric)
-        for pair in flags.merge:
-            merge(runs, pair)
-        comparison = Comparison(runs, flags.metric, flags.at, flags.window, flags.baseline)
-        write(flags.out, page.report_files(comparison))
-        for table in tables.score_tables(comparison):
-            print(tables.to_text(table))
+
+def make_report(flags: argparse.Namespace) -> None:
+    check_writable(flags.out)
+    peers = read_peers(flags.peers) if flags.peers else []
+    runs, left_out = read_runs(flags.runs, flags.metric)
+    for pair in flags.merge:
+        merge(runs, pair)
+    comparison = Comparison(runs, flags.metric, flags.at, flags.window, flags.baseline, left_out, peers)
+    try:
+        write_report(flags.out, page.report_files(comparison))
+    finally:  # The scores are printed even if the disk is full.
         for flag in comparison.flags:
             print(f"Warning: {flag}", file=sys.stderr)
-        print(f"Open {flags.out / 'index.html'}")
+        print(*map(tables.to_text, tables.score_tables(comparison)), *comparison.notes, sep="\n")
+    print(f"Open {flags.out / 'index.html'}")
 
-    return exit_status(command)
+
+def main(argv: Sequence[str] | None = None) -> int:
+    flags = build_parser().parse_args(argv)
+    return exit_status(lambda: make_report(flags))

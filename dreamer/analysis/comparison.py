@@ -2,20 +2,24 @@
 
 import csv
 import functools
-import statistics as plain
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
 
 from dreamer.analysis import statistics
+from dreamer.analysis.curves import mean_curve
+from dreamer.analysis.peers import PeerScore
+from dreamer.analysis.reading import CLOCKS
 from dreamer.analysis.runs import Run, differing, grouped
 from dreamer.analysis.statistics import FEW_RESAMPLES, Estimate, Scores, bootstrap
 from dreamer.errors import UserError, suggest
 
-BINS, WINDOW_SHARE, MAX_LABELS = 25, 0.05, 100
+WINDOW_SHARE, MAX_LABELS, MAX_CASES = 0.05, 100, 8
+NAMED_IN_FULL = ("Left out", "Skipped", "No score")  # Other kinds of doubt list only their first cases.
 AGGREGATES = {
     "IQM": statistics.iqm,
     "Median": statistics.median,
@@ -24,10 +28,11 @@ AGGREGATES = {
 }
 
 
-class Curve(NamedTuple):
-    frames: np.ndarray  # The end of each bin.
-    runs: np.ndarray  # How many runs cover it.
-    estimate: Estimate
+class RunScore(NamedTuple):
+    run: Run
+    score: float
+    frames: float  # Where the last value in the window was logged.
+    minutes: float  # When it was logged; NaN if the run has no clock.
 
 
 class Scale(NamedTuple):
@@ -41,11 +46,19 @@ class Scale(NamedTuple):
 class Comparison:
     """A run's score is its mean over the frames (at - window, at].
 
-    Without `at`, each task is scored where its least advanced label stands. With infinity, each run is at its own end.
+    Without `at`, a task is scored at the last frame that every label has reached with at least half of its runs.
+    With infinity, each run is scored at its own end. `left_out` names the inputs that could not be read.
     """
 
     def __init__(
-        self, runs: Sequence[Run], metric: str, at: float | None, window: float | None, baseline: str | None
+        self,
+        runs: Sequence[Run],
+        metric: str,
+        at: float | None = None,
+        window: float | None = None,
+        baseline: str | None = None,
+        left_out: Sequence[str] = (),
+        peers: Sequence[PeerScore] = (),
     ) -> None:
         self.runs, self.metric, self.groups = runs, metric, grouped(runs)
         self.tasks, self.labels = sorted({run.task for run in runs}), sorted({run.label for run in runs})
@@ -53,12 +66,38 @@ class Comparison:
             raise UserError(f"There are {len(self.labels):,} labels; the limit is {MAX_LABELS}. Name fewer runs.")
         if baseline and baseline not in self.labels:
             raise UserError(f"No run is labelled {baseline}.{suggest(baseline, self.labels)}")
+        if peers and not metric.endswith("_return"):
+            raise UserError(f"The peers' scores are returns, so they cannot be drawn beside {metric}.")
         self.labels.sort(key=lambda label: label != (baseline or "baseline"))
         self.at = {task: at or self._common_reach(task) for task in self.tasks}
-        self._window, self._unscored = window, list[Run]()
-        self.scores = {key: found for key, group in self.groups.items() if len(found := self._scores(group))}
-        self.curves = {key: _curve(group) for key, group in self.groups.items() if any(len(r.values) for r in group)}
+        self._window, self._left_out, self._all_peers = window, left_out, peers
+        self.peers = [self._in_frames(peer) for peer in peers if peer.task in self.tasks]
+        timed = [run for run in runs if run.clocks and len(run.values)]
+        self.clock = next((name for name in CLOCKS if timed and all(name in run.clocks for run in timed)), None)
+        self.run_scores = {
+            key: found for key, group in self.groups.items() if (found := list(filter(None, map(self._score, group))))
+        }
+        self.scores = {key: np.array([each.score for each in found]) for key, found in self.run_scores.items()}
+        self.curves = {
+            key: mean_curve(group, self.clock, evaluations=metric.startswith("eval_"))
+            for key, group in self.groups.items()
+            if any(len(run.values) for run in group)
+        }
         self.scales = list(self._scales())
+
+    @property
+    def time_unit(self) -> str:
+        return "Core-minutes" if self.clock == "cpu_seconds" else "Wall-clock minutes"
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader should know, but that casts no doubt on the scores."""
+        notes = (
+            ["Times are wall-clock minutes, since not every run logs cpu_seconds."] if self.clock == "seconds" else []
+        )
+        if absent := sorted({peer.task for peer in self._all_peers} - set(self.tasks)):
+            notes.append(f"The peers' scores on these tasks are not shown, since no run has them: {', '.join(absent)}.")
+        return notes
 
     def window(self, task: str) -> str:
         if self.at[task] == np.inf:
@@ -96,14 +135,12 @@ class Comparison:
     def flags(self) -> list[str]:
         """Each kind of doubt once, with the cases that raise it."""
         cases = defaultdict(list)
-        for run in self._unscored:
-            cases["Left out, with no value in the window"].append(_name(run))
+        cases["Left out"] = [problem.rstrip(".") for problem in self._left_out]
         for run in self.runs:
-            if run.damaged:
-                cases["Skipped values that are damaged or not finite"].append(f"{_name(run)} ({run.damaged})")
-            if run.lost_steps:
-                lost = f"those of {run.lost_steps:,} agent steps or more"
-                cases["Trained less, from updates lost in a crash"].append(f"{_name(run)} ({lost})")
+            if not self._score(run):
+                cases["Left out, with no value in the window"].append(str(run))
+            for kind, case in run.doubts:
+                cases[kind].append(f"{run} ({case})")
         for task in self.tasks:
             for kind, case in self._doubts(task):
                 cases[kind].append(case)
@@ -112,25 +149,23 @@ class Comparison:
                 labels = Counter(run.label for run in self.runs if source in run.sources)
                 counts = ", ".join(f"{count} of {label}" for label, count in labels.items())
                 cases["Made from different source code"].append(f"{source} ({counts})")
-        return [
-            f"{kind}: {'; '.join(found[:8])}{f'; and {len(found) - 8} more' * (len(found) > 8)}."
-            for kind, found in cases.items()
-        ]
+        return [f"{kind}: {_listed(found, kind.startswith(NAMED_IN_FULL))}." for kind, found in cases.items() if found]
 
     def _doubts(self, task: str) -> Iterator[tuple[str, str]]:
         runs = [run for label in self.labels for run in self.groups.get((task, label), ())]
+        reaches = [min(run.reach, run.budget) for run in runs]
         if len(budgets := {run.budget for run in runs}) > 1:
             yield "Unequal budgets", f"{task} ({min(budgets):,.0f} to {max(budgets):,.0f} frames)"
-        elif (shortest := min(run.reach for run in runs)) < max(run.reach for run in runs):
+        elif (shortest := min(reaches)) < max(reaches):
             yield "Unequal progress, from runs that are live or ended early", f"{task} (from {shortest:,.0f} frames)"
         for label in self.labels:
             group, where = self.groups.get((task, label), []), f"{label} on {task}"
             if (task, label) not in self.scores:
                 yield "No score, so this task is in no aggregate", where
                 continue
-            # A score file numbers its seeds in its own way.
-            peers = [run for run in self.runs if run.label == label or (run.settings and group[0].settings)]
-            if missing := {run.seed for run in peers} - {run.seed for run in group}:
+            # A score file numbers its seeds in its own way, so they are compared within their label only.
+            comparable = [run for run in self.runs if run.label == label or (run.settings and group[0].settings)]
+            if missing := {run.seed for run in comparable} - {run.seed for run in group}:
                 yield "Missing seeds", f"{where} ({', '.join(sorted(missing))})"
             if len({run.seed for run in group}) < len(group):
                 yield "A seed occurs twice", where
@@ -141,21 +176,25 @@ class Comparison:
 
     def _common_reach(self, task: str) -> float:
         groups = [group for (name, _), group in self.groups.items() if name == task]
-        reaches = [[run.reach for run in group if len(run.values)] for group in groups]
-        return min((plain.median_high(each) for each in reaches if each), default=0)
+        reaches = [[min(run.reach, run.budget) for run in group if len(run.values)] for group in groups]
+        return min((median_high(each) for each in reaches if each), default=0)
 
     def _start(self, at: float) -> float:
         return max(0, at - (self._window or WINDOW_SHARE * at))
 
-    def _scores(self, group: Sequence[Run]) -> np.ndarray:
-        scores = []
-        for run in group:
-            at = run.frames.max(initial=0) if self.at[run.task] == np.inf else self.at[run.task]
-            if (inside := (self._start(at) < run.frames) & (run.frames <= at)).any():
-                scores.append(run.values[inside].mean())
-            else:
-                self._unscored.append(run)
-        return np.array(scores)
+    def _score(self, run: Run) -> RunScore | None:
+        at = run.frames.max(initial=0) if self.at[run.task] == np.inf else self.at[run.task]
+        inside = (self._start(at) < run.frames) & (run.frames <= at + run.overshoot)
+        if not inside.any():
+            return None
+        minutes = run.clocks[self.clock][inside].max() / 60 if self.clock in run.clocks else np.nan
+        return RunScore(run, run.values[inside].mean(), run.frames[inside].max(), minutes)
+
+    def _in_frames(self, peer: PeerScore) -> PeerScore:
+        if peer.steps is None:
+            return peer
+        repeat = max(run.action_repeat for run in self.runs if run.task == peer.task)
+        return peer._replace(frames=peer.steps * repeat)
 
     def _scales(self) -> Iterator[Scale]:
         common = [task for task in self.tasks if all((task, label) in self.scores for label in self.labels)]
@@ -172,14 +211,16 @@ class Comparison:
         atari = {task: games[name] for task in common if (name := task.replace("_", "")) in games}
         for name, top in (("gamer", np.inf), ("record", np.inf), ("record", 1)):
             if ends := {task: (row["random"], row[name]) for task, row in atari.items() if name in row}:
-                yield scale(f"{'clipped ' * (top == 1)}{name}-normalised", ends, top)
+                yield scale(f"{'clipped ' if top == 1 else ''}{name}-normalised", ends, top)
         if len(atari) < len(common):
             seen = {task: np.concatenate([run.values for run in self.runs if run.task == task]) for task in common}
             yield scale("range-normalised", {task: (values.min(), values.max()) for task, values in seen.items()})
 
 
-def _name(run: Run) -> str:
-    return f"{run.label} on {run.task}, seed {run.seed}"
+def _listed(cases: Sequence[str], in_full: bool) -> str:
+    if in_full or len(cases) <= MAX_CASES:
+        return "; ".join(cases)
+    return f"{'; '.join(cases[:MAX_CASES])}; and {len(cases) - MAX_CASES} more"
 
 
 @functools.cache
@@ -190,19 +231,3 @@ def _atari_scores() -> dict[str, dict[str, float]]:
     return {
         row.pop("game").replace("_", ""): {key: float(value) for key, value in row.items() if value} for row in rows
     }
-
-
-def _curve(group: Sequence[Run]) -> Curve:
-    """Each run is averaged in bins, and bridged over bins in which it logged nothing. Then come the runs' means."""
-    runs = [run for run in group if len(run.values)]
-    edges = np.linspace(0, max(run.frames.max() for run in runs), BINS + 1)[1:]
-    table, logged = [], np.zeros(BINS, bool)
-    for run in runs:
-        bins = np.searchsorted(edges, run.frames)
-        counts, totals = np.bincount(bins, minlength=BINS), np.bincount(bins, run.values, BINS)
-        filled = counts > 0
-        table.append(np.interp(edges, edges[filled], totals[filled] / counts[filled], left=np.nan, right=np.nan))
-        logged |= filled
-    columns = [column[np.isfinite(column)] for column in np.transpose(table)[logged]]
-    estimates = [bootstrap(statistics.mean, [column], resamples=FEW_RESAMPLES) for column in columns]
-    return Curve(edges[logged], np.array([len(column) for column in columns]), Estimate(*np.transpose(estimates)))

@@ -1,4 +1,4 @@
-"""All files of a report, among them one HTML page that needs no other."""
+"""All files of a report, among them an HTML page with its figures and videos embedded."""
 
 import base64
 import html
@@ -12,7 +12,6 @@ from dreamer.analysis.comparison import Comparison
 from dreamer.storage.folder import folder_name
 
 MAX_VIDEO_RUNS, MAX_VIDEO_BYTES = 12, 30_000_000
-FILES = ("index.html", "scores.*", "aggregates*", "curves.*", "profiles-*", "progression-*")
 
 PAGE = """<!doctype html>
 <html lang="en">
@@ -47,24 +46,37 @@ def report_files(comparison: Comparison) -> dict[str, bytes]:
         files.update({f"{name}.{format_}": plots.encode(figure, format_) for format_ in ("png", "pdf")})
         return files[f"{name}.png"]
 
+    def draw_curves(name: str, by_time: bool) -> list[str]:
+        """One file has all tasks. The page has a figure for each, so that they wrap on a narrow screen."""
+        save(name, plots.curves(comparison, comparison.tasks, by_time))
+        figures = ((task, plots.curves(comparison, [task], by_time)) for task in comparison.tasks)
+        return [_figure(plots.encode(figure, "png"), task) for task, figure in figures]
+
     with matplotlib.rc_context(plots.STYLE):  # type: ignore[arg-type]
-        save("curves", plots.curves(comparison, comparison.tasks))
-        curves = [_figure(plots.encode(plots.curves(comparison, [task]), "png"), task) for task in comparison.tasks]
+        curves = draw_curves("curves", by_time=False)
+        by_time = draw_curves("curves-by-time", by_time=True) if comparison.clock else []
         summaries = [
             _figure(save(f"{plot.__name__}-{scale.name.replace(' ', '-')}", plot(comparison, scale)), plot.__name__)
             for scale in comparison.scales
             for plot in (plots.aggregates, plots.profiles)
         ]
-    clips = []
-    for name, caption, gif in _videos(comparison):
+    clips, notes = [], comparison.notes
+    for name, caption, gif in _videos(comparison, notes):
         files |= {name: gif} if name else {}
         clips.append(_figure(gif, caption, video=True))
 
     scores, settings = tables.score_tables(comparison), tables.settings_table(comparison)
     flags = "".join(f"<li>{html.escape(flag)}</li>" for flag in comparison.flags)
-    parts = [f'<ul class="flags">{flags}</ul>' * bool(flags), _grid("Learning curves", curves)]
-    parts += [*map(tables.to_html, scores), _grid("Aggregates and performance profiles", summaries, "wide")]
-    parts += [tables.to_html(settings) * bool(settings.rows), _grid("Videos", clips, "wide")]
+    parts = [
+        f'<ul class="flags">{flags}</ul>' if flags else "",
+        *(f"<p>{html.escape(note)}</p>" for note in notes),
+        _grid("Learning curves", curves),
+        _grid(f"Learning curves by {comparison.time_unit.lower()}", by_time),
+        *map(tables.to_html, scores),
+        _grid("Aggregates and performance profiles", summaries, "wide"),
+        tables.to_html(settings) if settings.rows else "",
+        _grid("Videos", clips, "wide"),
+    ]
     texts = tables.csv_files(comparison) | {
         "scores.md": tables.to_markdown(scores, comparison.flags),
         "scores.tex": tables.to_latex(scores, comparison.flags),
@@ -72,27 +84,35 @@ def report_files(comparison: Comparison) -> dict[str, bytes]:
             metric=html.escape(comparison.metric), runs=len(comparison.runs), body="\n".join(parts)
         ),
     }
-    return files | {name: text.encode() for name, text in texts.items()}
+    return files | {name: text.encode(errors="replace") for name, text in texts.items()}
 
 
-def _videos(comparison: Comparison) -> Iterator[tuple[str, str, bytes]]:
-    """A file name if it gets its own, a caption and a GIF. They show each group's first run, not its best."""
+def _videos(comparison: Comparison, notes: list[str]) -> Iterator[tuple[str, str, bytes]]:
+    """Each video's file name (or none), caption and GIF, from the first run of each group. Gaps go into `notes`."""
     runs, size = [group[0] for group in comparison.groups.values() if group[0].path.is_dir()], 0
+    if runs[MAX_VIDEO_RUNS:]:
+        notes.append(f"Videos are shown for the first {MAX_VIDEO_RUNS} of {len(runs)} pairs of task and label.")
     for run in runs[:MAX_VIDEO_RUNS]:
-        caption, name = f"{run.label} on {run.task}, seed {run.seed}", folder_name(f"{run.label}-{run.task}")
-        found = [(f"progression-{name}.gif", f"{caption}: as training went on", videos.progression(run.path))]
-        dreams = videos.logged_videos(run.path, "train_openl_", 1).values()
-        found += [("", f"{caption}: truth, the model's prediction and its error", gif) for gif in dreams]
+        try:
+            progression, dreams = videos.progression(run.path), videos.logged_videos(run.path, "train_openl_", 1)
+        except videos.DAMAGED:
+            notes.append(f"There are no videos of {run}, since an event file in {run.path} is damaged.")
+            continue
+        name = folder_name(f"{run.label}-{run.task}")
+        found = [(f"progression-{name}.gif", f"{run}: as training went on", progression)]
+        found += [("", f"{run}: truth, the model's prediction and its error", gif) for gif in dreams.values()]
         for file, text, gif in found:
             if gif and (size := size + len(gif)) <= MAX_VIDEO_BYTES:
                 yield file, text, gif
+    if size > MAX_VIDEO_BYTES:
+        notes.append(f"The last videos are left out, to stay within {MAX_VIDEO_BYTES // 10**6} MB.")
 
 
 def _figure(image: bytes, text: str, video: bool = False) -> str:
     source = f"data:image/{'gif' if video else 'png'};base64,{base64.b64encode(image).decode()}"
-    caption = f"<figcaption>{html.escape(text)}</figcaption>" * video
+    caption = f"<figcaption>{html.escape(text)}</figcaption>" if video else ""
     return f'<figure><img src="{source}" alt="{html.escape(text)}">{caption}</figure>'
 
 
 def _grid(title: str, figures: list[str], kind: str = "") -> str:
-    return f'<h2>{title}</h2>\n<div class="grid {kind}">{"".join(figures)}</div>' * bool(figures)
+    return f'<h2>{title}</h2>\n<div class="grid {kind}">{"".join(figures)}</div>' if figures else ""

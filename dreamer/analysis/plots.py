@@ -3,7 +3,9 @@
 import functools
 import io
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -22,26 +24,34 @@ STYLE = {
     "font.size": 9,
     "pdf.fonttype": 42,  # Conferences refuse the default, type 3.
 }
+MARKERS = "os^Dv*Ph<>Xp"
 
 
-def curves(comparison: Comparison, tasks: Sequence[str]) -> Figure:
-    """The mean over seeds with its 95% interval. Where some runs are missing from it, the line is dotted."""
+def curves(comparison: Comparison, tasks: Sequence[str], by_time: bool = False) -> Figure:
+    """The mean over seeds with its 95% interval, and the peers' scores. A line is dotted where runs are missing."""
     columns = len(tasks) if len(tasks) <= 3 else math.ceil(math.sqrt(len(tasks)))
     rows = math.ceil(len(tasks) / columns)
     figure = Figure(figsize=(4 * columns, 2.8 * rows), layout="constrained")
+    unit, x = (comparison.time_unit, attrgetter("minutes")) if by_time else ("Frames", attrgetter("frames"))
+    drawn, marks = set(), {}
     for index, task in enumerate(tasks):
-        axes = figure.add_subplot(rows, columns, index + 1, title=task, xlabel="Frames", ylabel=comparison.metric)
+        axes = figure.add_subplot(rows, columns, index + 1, title=task, xlabel=unit, ylabel=comparison.metric)
         for label in comparison.labels:
-            if curve := comparison.curves.get((task, label)):
+            if (curve := comparison.curves.get((task, label))) and np.isfinite(x(curve)).any():
                 color, (value, low, high) = _color(comparison, label), curve.estimate
                 whole = np.where(curve.runs == len(comparison.groups[task, label]), value, np.nan)
-                axes.fill_between(curve.frames, low, high, color=color, alpha=0.15, linewidth=0)
-                axes.plot(curve.frames, value, ":", color=color)
-                axes.plot(curve.frames, whole, ".-" if len(value) < 12 else "-", color=color)
+                axes.fill_between(x(curve), low, high, color=color, alpha=0.15, linewidth=0)
+                axes.plot(x(curve), value, ".:" if len(value) < 12 else ":", color=color)
+                axes.plot(x(curve), whole, "-", color=color)
+                drawn.add(label)
+        for peer in comparison.peers:
+            if peer.task == task and x(peer) is not None:
+                (marks[peer.method],) = axes.plot(x(peer), peer.score, **_marker(comparison, peer.method))
         axes.set_xlim(left=0)
-        axes.xaxis.set(major_formatter=EngFormatter(sep=""), major_locator=MaxNLocator(5))
-    drawn = [label for label in comparison.labels if any((task, label) in comparison.curves for task in tasks)]
-    return _with_legend(figure, comparison, drawn)
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        if not by_time:
+            axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    return _with_legend(figure, comparison, [label for label in comparison.labels if label in drawn], marks)
 
 
 def aggregates(comparison: Comparison, scale: Scale) -> Figure:
@@ -83,6 +93,13 @@ def _color(comparison: Comparison, label: str) -> tuple:
     return matplotlib.colormaps["tab10"](index) if count <= 10 else matplotlib.colormaps["turbo"](index / (count - 1))
 
 
+def _marker(comparison: Comparison, method: str) -> dict[str, Any]:
+    """Peers are hollow and black, so that they are not taken for runs, and differ in shape."""
+    index = list(dict.fromkeys(peer.method for peer in comparison.peers)).index(method)
+    shape = MARKERS[index % len(MARKERS)]
+    return {"marker": shape, "linestyle": "", "color": "black", "markerfacecolor": "none", "clip_on": False}
+
+
 def _shortened(label: str) -> str:
     return label if len(label) <= 45 else f"{label[:20]}…{label[-24:]}"
 
@@ -93,10 +110,14 @@ def _leave_margins(axes: Axes) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(4))
 
 
-def _with_legend(figure: Figure, comparison: Comparison, labels: Sequence[str]) -> Figure:
-    names = [_shortened(label) for label in labels]
+def _with_legend(
+    figure: Figure, comparison: Comparison, labels: Sequence[str], marks: Mapping[str, Line2D] | None = None
+) -> Figure:
+    """`marks` has one of the drawn points of each peer."""
+    marks = marks or {}
+    names = [_shortened(name) for name in (*labels, *marks)]
     columns = max(1, min(len(names), int(figure.get_figwidth() / (0.7 + 0.07 * max(map(len, names), default=0)))))
     figure.set_figheight(figure.get_figheight() + 0.2 * math.ceil(len(names) / columns))
-    handles = [Line2D([], [], color=_color(comparison, label)) for label in labels]
+    handles = [*(Line2D([], [], color=_color(comparison, label)) for label in labels), *marks.values()]
     figure.legend(handles, names, loc="outside lower center", ncols=columns, frameon=False)
     return figure

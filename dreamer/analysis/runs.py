@@ -1,22 +1,24 @@
-"""Reading run folders, which may be live, and score files in the format of DreamerV2's authors."""
+"""One run as a report sees it, and how runs are grouped by label."""
 
 import dataclasses
-import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import orjson
 
-from dreamer.errors import UserError, suggest
-from dreamer.settings import affects_learning
-from dreamer.storage.folder import read_config, read_launches
+from dreamer.errors import UserError
 
-MAX_RUNS, MAX_SCORE_BYTES = 10_000, 200_000_000
 RETURNS = ("train_return", "eval_return")
+
+
+class Doubt(NamedTuple):
+    """Something that a reader of the report must know. Cases of one kind are listed together."""
+
+    kind: str
+    case: str
 
 
 @dataclasses.dataclass
@@ -24,29 +26,25 @@ class Run:
     label: str
     task: str
     seed: str
-    frames: np.ndarray  # Where the metric was logged,
-    values: np.ndarray  # and what it was.
-    reach: float  # How far the run has come. In a score file, which states no budget, the file's largest frame count.
     path: Path
+    frames: np.ndarray  # [N], where each value of the metric was logged.
+    values: np.ndarray  # [N]
+    reach: float = 0  # The frames that the run has done so far.
+    budget: float = 0  # In frames. A score file states none, so there it is the file's largest frame count.
+    clocks: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # [N] each: cpu_seconds and seconds.
+    action_repeat: int = 1
+    overshoot: float = 0  # Environments step together, so what is due at a frame is logged up to this much later.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those that affect learning.
-    sources: frozenset[str] = frozenset()
-    budget: float = 0  # Frames.
-    damaged: int = 0  # Lines and values that could not be used.
-    lost_steps: int = 0  # Crashes have cost the updates of at least this many agent steps.
+    sources: frozenset[str] = frozenset()  # The hashes of the code that its launches ran.
+    doubts: list[Doubt] = dataclasses.field(default_factory=list)
+
+    def __str__(self) -> str:
+        return f"{self.label} on {self.task}, seed {self.seed}"
 
 
-def read_runs(paths: Sequence[Path], metric: str) -> list[Run]:
-    """A path is a run folder, a folder with runs at any depth, or a .json score file."""
-    found = list(dict.fromkeys(place.resolve() for path in paths for place in _find(path)))
-    if len(found) > MAX_RUNS:
-        raise UserError(f"There are {len(found):,} runs; the limit for a report is {MAX_RUNS:,}.")
-    runs = [run for path in found for run in (_score_file(path, metric) if path.is_file() else [_folder(path, metric)])]
-    if not any(len(run.values) for run in runs):
-        names = {key for path in found[:5] if path.is_dir() for line in _lines(path)[-1000:] for key in _parse(line)}
-        hint = suggest(metric, names - {metric}) or " Choose another with --metric."
-        raise UserError(f"No run has logged {metric} yet.{hint}")
-    _tell_apart(runs)
-    return runs
+def task_name(name: str) -> str:
+    """The name that our runs have for a task of the DreamerV2 authors' files."""
+    return re.sub(r"^(atari|dmc)_", "", name.replace("dmc_cup_", "ball_in_cup_")).replace("james_bond", "jamesbond")
 
 
 def merge(runs: Sequence[Run], pair: str) -> None:
@@ -70,91 +68,14 @@ def grouped(runs: Iterable[Run]) -> dict[tuple[str, str], list[Run]]:
 
 
 def differing(runs: Sequence[Run]) -> list[str]:
-    """The settings that are not the same in all runs that state theirs."""
+    """The settings that are not the same in all runs. Runs from score files state none, and are ignored."""
     settings = [run.settings for run in runs if run.settings]
     keys = {key for each in settings for key in each}
     return sorted(key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings))
 
 
-def _find(path: Path) -> Iterator[Path]:
-    if not path.exists():
-        raise UserError(f"{path} does not exist.")
-    found = [path] if path.is_file() else []
-    for folder, children, files in os.walk(path):
-        children.sort()
-        if "config.yaml" in files and {"metrics.jsonl", "launches.json"} & set(files):
-            found.append(Path(folder))
-            children.clear()
-    if not found:
-        raise UserError(f"There is no run in {path}.")
-    yield from found
-
-
-def _lines(folder: Path) -> list[bytes]:
-    """Without a last line that a live run has not finished."""
-    path = folder / "metrics.jsonl"
-    return path.read_bytes().split(b"\n")[:-1] if path.exists() else []
-
-
-def _parse(line: bytes) -> dict[str, Any]:
-    try:
-        parsed = orjson.loads(line)
-    except orjson.JSONDecodeError:
-        return {}
-    return parsed if isinstance(parsed, dict) else {}
-
-
-def _folder(path: Path, metric: str) -> Run:
-    config, lines, quoted = read_config(path), _lines(path), orjson.dumps(metric)
-    parsed = map(_parse, (line for line in lines if quoted in line))
-    points = np.array([(line.get("step"), line.get(metric)) for line in parsed], float).reshape(-1, 2)
-    frames, values = points[np.isfinite(points).all(1)].T
-    budget, launches = config.steps * config.action_repeat, read_launches(path)
-    reach = next((line["step"] for line in map(_parse, reversed(lines)) if "step" in line), 0)
-    losses = (_parse(line).get("lost_steps", 0) for line in lines if b'"lost_steps"' in line)
-    return Run(
-        label=config.label or "real_" * (config.agent == "model_free") + config.behavior,
-        task=config.task,
-        seed=str(config.seed),
-        frames=np.minimum(frames, budget),  # The last steps of several workers can overshoot.
-        values=values,
-        reach=min(reach, budget),
-        path=path,
-        settings={key: value for key, value in config.items() if affects_learning(key) and key not in ("seed", "task")},
-        sources=frozenset(launch["source"] for launch in launches),
-        budget=budget,
-        damaged=len(points) - len(values),
-        lost_steps=max(losses, default=0),  # Not their sum: launches from one checkpoint count the same steps.
-    )
-
-
-def _score_file(path: Path, metric: str) -> list[Run]:
-    if metric not in RETURNS:
-        raise UserError(f"{path} holds returns, so it cannot be compared by {metric}.")
-    if path.stat().st_size > MAX_SCORE_BYTES:
-        raise UserError(f"{path} is larger than the limit of {MAX_SCORE_BYTES:,} bytes for a score file.")
-    try:
-        entries = orjson.loads(path.read_text(encoding="utf-8-sig"))
-        runs = [_entry(entry, path) for entry in entries if not str(entry["task"]).startswith("stats_")]
-        reach = max(run.frames.max(initial=0) for run in runs)
-    except (ValueError, KeyError, TypeError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise UserError(f"{path} is not a JSON list of runs with task, method, seed, xs and ys: {cause}.") from None
-    return [dataclasses.replace(run, reach=reach, budget=reach) for run in runs]
-
-
-def _entry(entry: dict[str, Any], path: Path) -> Run:
-    points = np.array(list(zip(entry["xs"], entry["ys"], strict=True)), float).reshape(-1, 2)
-    frames, values = points[np.isfinite(points).all(1)].T
-    # The names that this project's runs have for the same tasks.
-    task = re.sub(r"^(atari|dmc)_", "", entry["task"].replace("dmc_cup_", "ball_in_cup_")).replace("_bond", "bond")
-    return Run(
-        str(entry["method"]), task, str(entry["seed"]), frames, values, 0, path, damaged=len(points) - len(values)
-    )
-
-
-def _tell_apart(runs: Sequence[Run]) -> None:
-    """Runs that share a label and a task but not their settings get those settings added to the label."""
+def tell_apart(runs: Sequence[Run]) -> None:
+    """Where runs share a label and a task but not their settings, add those settings to the label."""
     keys = defaultdict(set)
     for (_, label), group in grouped(runs).items():
         keys[label].update(differing(group))

@@ -3,6 +3,7 @@
 import csv
 import html
 import io
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -37,11 +38,32 @@ def score_tables(comparison: Comparison) -> list[Table]:
     tables = [Table(f"Mean {comparison.metric} by task, with 95% intervals", ["Task", "Window", *labels], rows)]
     for scale in comparison.scales:
         rows = [[label, *map(shown, comparison.aggregates[scale.name, label].values())] for label in labels]
-        title = f"{scale.name.capitalize()} scores over {len(scale.tasks)} task{'s' * (len(scale.tasks) > 1)}"
+        title = f"{scale.name.capitalize()} scores over {len(scale.tasks)} task{'s' if len(scale.tasks) > 1 else ''}"
         tables.append(Table(title, ["Label", *AGGREGATES], rows))
     if rows := [[label, shown(estimate)] for label, estimate in comparison.improvements.items()]:
         tables.append(Table(f"Probability of improvement over {labels[0]}", ["Label", "Probability"], rows))
-    return tables
+    return tables + _time_tables(comparison) + _peer_tables(comparison)
+
+
+def _time_tables(comparison: Comparison) -> list[Table]:
+    def cell(key: tuple[str, str]) -> str:
+        minutes = [each.minutes for each in comparison.run_scores.get(key, ()) if math.isfinite(each.minutes)]
+        return f"{sum(minutes) / len(minutes):,.1f}" if minutes else "none"
+
+    rows = [[task, *(cell((task, label)) for label in comparison.labels)] for task in comparison.tasks]
+    title = f"{comparison.time_unit} per run, up to its score"
+    return [Table(title, ["Task", *comparison.labels], rows)] if comparison.clock else []
+
+
+def _peer_tables(comparison: Comparison) -> list[Table]:
+    peers = sorted(comparison.peers, key=lambda peer: peer.task)
+    rows = [
+        [p.task, p.method, f"{p.score:,g}", f"{p.frames:,.0f}", "" if p.minutes is None else f"{p.minutes:g}"]
+        for p in peers
+    ]
+    scores = Table("The peers' scores", ["Task", "Method", "Score", "Frames", "Core-minutes"], rows)
+    sources = [list(pair) for pair in sorted({(peer.method, peer.source) for peer in peers})]
+    return [scores, Table("The peers' sources", ["Method", "Source"], sources)] if peers else []
 
 
 def settings_table(comparison: Comparison) -> Table:
@@ -69,22 +91,30 @@ def csv_files(comparison: Comparison) -> dict[str, str]:
     curves = [
         [*key, *(x.item() for x in point)]
         for key, curve in comparison.curves.items()
-        for point in zip(curve.frames, curve.runs, *curve.estimate, strict=True)
+        for point in zip(curve.frames, curve.runs, *curve.estimate, curve.minutes, strict=True)
     ]
+    runs = [
+        [*key, each.run.seed, *map(float, (each.score, each.frames, each.minutes)), str(each.run.path)]
+        for key, found in comparison.run_scores.items()
+        for each in found
+    ]
+    minutes = "core_minutes" if comparison.clock == "cpu_seconds" else "minutes"
     return {
         "scores.csv": to_csv(["task", "label", "window", "runs", *interval], scores),
         "aggregates.csv": to_csv(["scale", "label", "statistic", *interval], aggregates),
-        "curves.csv": to_csv(["task", "label", "frames", "runs", *interval], curves),
+        "curves.csv": to_csv(["task", "label", "frames", "runs", *interval, minutes], curves),
+        "scores-by-run.csv": to_csv(["task", "label", "seed", "score", "frames", minutes, "path"], runs),
     }
 
 
 def to_csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    def cell(value: object) -> object:
+        if isinstance(value, str):  # An apostrophe keeps a spreadsheet from running a name as a formula.
+            return re.sub(r"^(?=\s*[=+\-@])", "'", value)
+        return "" if isinstance(value, float) and math.isnan(value) else value
+
     output = io.StringIO()
-    csv.writer(output).writerows(
-        [re.sub(r"^(?=\s*[=+\-@])", "'", cell) if isinstance(cell, str) else cell for cell in row]
-        for row in (header, *rows)
-    )
+    csv.writer(output).writerows(map(cell, row) for row in (header, *rows))
     return output.getvalue()
 
 

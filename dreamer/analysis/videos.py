@@ -6,16 +6,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from google.protobuf.message import DecodeError
 from PIL import Image, ImageDraw, ImageSequence
 from tensorboard.compat.proto.event_pb2 import Event
 
 from dreamer.storage.media import FRAME_MILLISECONDS, encode_gif
 
 STAGES, MAX_FRAMES, CAPTION, GAP = 4, 300, 16, 4
+DAMAGED = (OSError, EOFError, ValueError, IndexError, DecodeError, Image.DecompressionBombError)
 
 
 def logged_videos(run: Path, prefix: str, count: int) -> dict[int, bytes]:
-    """Up to `count` GIFs by frame, spread over the run and ending with its last, of the first tag with `prefix`."""
+    """Up to `count` GIFs of the first tag that starts with `prefix`, by frame, spread evenly up to the last."""
     places = [place for path in sorted(run.glob("events.out.tfevents.*")) for place in _records(path, prefix.encode())]
     chosen = {round(index) for index in np.linspace(len(places) - 1, 0, count)} if places else set()
     videos = {}
@@ -60,7 +62,7 @@ def _records(path: Path, prefix: bytes) -> Iterator[tuple[Path, int, int]]:
 
 
 def _frames(gif: bytes) -> list[Image.Image]:
-    """Pillow stores equal frames once, with a longer duration."""
+    """The frames of a GIF. Pillow stores a run of equal frames as one longer frame, so those are repeated."""
     frames: list[Image.Image] = []
     for frame in ImageSequence.Iterator(Image.open(io.BytesIO(gif))):
         frames += [frame.convert("RGB")] * max(1, frame.info.get("duration", 0) // FRAME_MILLISECONDS)

@@ -8,29 +8,15 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from dreamer import UserError, report
+from dreamer import UserError
 from dreamer.analysis import tables, videos
 from dreamer.analysis.comparison import Comparison
-from dreamer.analysis.runs import merge, read_runs
+from dreamer.analysis.reading import read_runs
+from dreamer.analysis.runs import merge
 from dreamer.storage.logger import Logger
 from dreamer.storage.media import encode_gif
+from tests.analysis.folders import compare, write_run
 from tests.helpers import DATA, ROOT
-
-
-def write_run(root, label, seed, values, task="CartPole-v1", source="abc", steps=100, **settings):
-    """`values` are logged at even distances, up to frame 100."""
-    folder = root / str(len(list(root.iterdir())))
-    folder.mkdir()
-    config = {"format": 1, "label": label, "seed": seed, "task": task, "steps": steps, **settings}
-    (folder / "config.yaml").write_text(json.dumps(config))
-    (folder / "launches.json").write_text(json.dumps([{"source": source}]))
-    lines = [{"step": 100 * (n + 1) // len(values), "eval_return": value} for n, value in enumerate(values)]
-    (folder / "metrics.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
-    return folder
-
-
-def compare(root, at=None, window=None):
-    return Comparison(read_runs([root], "eval_return"), "eval_return", at, window, None)
 
 
 def test_windows_and_curves(tmp_path):
@@ -72,10 +58,10 @@ def test_a_run_that_lost_updates_is_flagged(tmp_path):
 def test_other_settings_under_one_label_are_kept_apart_unless_merged(tmp_path):
     write_run(tmp_path, "a", 0, [1], discount=0.9)
     write_run(tmp_path, "a", 1, [2], discount=0.5)
-    runs = read_runs([tmp_path], "eval_return")
+    runs, _ = read_runs([tmp_path], "eval_return")
     assert [run.label for run in runs] == ["a (discount=0.9)", "a (discount=0.5)"]
     merge(runs, "a (discount=0.9)=a (discount=0.5)")
-    flags = Comparison(runs, "eval_return", None, None, None).flags
+    flags = Comparison(runs, "eval_return").flags
     assert flags == ["Merged although settings differ: a (discount=0.5) on CartPole-v1 (discount)."]
 
 
@@ -92,7 +78,7 @@ def test_a_score_file_is_overlaid_and_atari_is_normalised(tmp_path):
     games = {"atari_boxing": 24.1, "atari_james_bond": 302.8, "stats_normalized_mean": 1}
     entries = [{"task": task, "method": "theirs", "seed": "0", "xs": [100], "ys": [y]} for task, y in games.items()]
     (tmp_path / "scores.json").write_text(json.dumps(entries), encoding="utf-8-sig")
-    comparison = Comparison(read_runs(list(tmp_path.iterdir()), "eval_return"), "eval_return", None, None, None)
+    comparison = compare(list(tmp_path.iterdir()))
     # Random play and the gamer score 0.1 and 12.1 on Boxing, and 29 and 302.8 on James Bond.
     means = [comparison.aggregates["gamer-normalised", label]["Mean"].value for label in ("ours", "theirs")]
     assert comparison.tasks == ["boxing", "jamesbond"] and means == pytest.approx([0.25, 1.5], abs=0.01)
@@ -130,12 +116,6 @@ def test_names_stay_text_in_every_file_and_tensorflow_stays_out(tmp_path):
         assert labels == {names[0], "'=1+1", names[2]}
     assert (out / "curves.pdf").read_bytes().startswith(b"%PDF") and Image.open(out / "curves.png").width > 300
     assert tables.to_csv(["x"], [[-1.5]]).split() == ["x", "-1.5"]
-
-
-def test_files_that_are_not_a_report_are_not_overwritten(tmp_path):
-    (tmp_path / "scores.csv").write_text("mine")
-    assert report.main([str(DATA / "run_format_1"), "--out", str(tmp_path)]) == 2
-    assert (tmp_path / "scores.csv").read_text() == "mine"
 
 
 def test_the_progression_shows_first_to_last_and_holds_short_episodes(tmp_path):
