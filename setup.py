@@ -54,7 +54,7 @@ setup(
         "orjson>=3.10",
         "pillow>=11",
         "psutil>=6",
-        "ruamel.yaml>=0.19",
+        "ruamel.yaml>=0.19.1",
         "tensorboard>=2.22",
         "tensorflow>=2.22",
         "tensorflow-probability>=0.25",

@@ -103,11 +103,12 @@ def convert(value: Any, default: Any) -> Any:
 
 def _number(text: str, whole: bool) -> int | float:
     expected = "a whole number" if whole else "a number"
-    if whole and text.isdecimal():
+    if whole and text.isdecimal() and len(text) < 300:
         return int(text)
     try:
-        number = float(text)
-    except ValueError:
+        # A study passes numbers on as its file spells them, and YAML also has .inf and 0x10.
+        number = float(int(text, 0) if text.startswith(("0x", "0o", "0b")) else text.lower().replace(".inf", "inf"))
+    except (ValueError, OverflowError):
         raise ValueError(expected) from None
     if math.isnan(number) or (whole and not number.is_integer()):
         raise ValueError(expected)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap, CommentedSet, TaggedScalar
+from ruamel.yaml.composer import MaxDepthExceededError
 from ruamel.yaml.constructor import ConstructorError, RoundTripConstructor, SafeConstructor
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.representer import SafeRepresenter
@@ -86,11 +87,11 @@ _Representer.add_representer(TaggedText, lambda self, value: self.represent_scal
 
 def _load(source: bytes | str) -> Any:
     yaml = YAML()  # The round-trip loader keeps line numbers, and finds duplicate keys beside a merge too.
-    yaml.Constructor = _Constructor
+    yaml.Constructor, yaml.max_depth = _Constructor, MAX_DEPTH + 1
     try:
         return yaml.load(source)
-    except RecursionError:
-        raise LimitError(problem=TOO_DEEP, problem_mark=yaml.reader.get_mark()) from None
+    except MaxDepthExceededError as error:
+        raise LimitError(problem=TOO_DEEP, problem_mark=error.problem_mark) from None
 
 
 def read_yaml(path: Path) -> CommentedMap:

@@ -1,46 +1,69 @@
 """Finding a study's mistakes before any of its runs starts."""
 
 import contextlib
+import os
 import warnings
 from collections.abc import Iterator, Sequence
 
 from dreamer.config import Config
 from dreamer.config.flags import parse_flags
+from dreamer.config.yaml_files import Entry
+from dreamer.envs.settings import TaskSettings
 from dreamer.envs.spaces import Spaces
-from dreamer.envs.suites import make_env, standard_task
+from dreamer.envs.suites import make_env
 from dreamer.errors import UserError
 from dreamer.run.build import check_names, fitting_behaviors
 from dreamer.run.counters import Counters
 from dreamer.run.data import check_sources
-from dreamer.settings import affects_learning, load_config
+from dreamer.run.request import resolve
+from dreamer.settings import affects_learning
+from dreamer.settings.run import PRESET_VERSION
 from dreamer.storage import checkpoints
-from dreamer.storage.folder import check_resumable
+from dreamer.storage.folder import check_resumable, read_config
 from dreamer.study.plan import Job
 
-ENVIRONMENT = ("suite", "task", "render_size", "atari_grayscale", "dmc_camera", "gym_pixels", "env_kwargs.")
+# The settings that may change an environment's spaces. Runs that agree on them are checked against one environment.
+ENVIRONMENT = (*TaskSettings.declared().keys() - {"seed"}, "encoder.cnn_keys", "encoder.mlp_keys")
+BUDGET = ("steps", "max_minutes", "envs")
+
+
+def with_stored_presets(jobs: Sequence[Job]) -> list[Job]:
+    """If an earlier release began this study, its runs that have not started get that release's presets too.
+
+    Otherwise the seeds of one variant would differ in their settings. A run that has started keeps its own.
+    """
+    first = next(filter(_has_started, jobs), None)
+    if first is None or (version := read_config(first.folder).preset_version) == PRESET_VERSION:
+        return list(jobs)
+    print("# An earlier release began this study, so it keeps the settings that the presets had then.")
+    pinned = Entry("preset_version", version, first.origin)
+    return [job if _has_started(job) else job._replace(settings=(pinned, *job.settings)) for job in jobs]
 
 
 def checked_configs(jobs: Sequence[Job]) -> list[Config]:
     """Each job's config. Settings come first, since they are checked without TensorFlow."""
-    first_seeds = {(job.label, job.task): job for job in reversed(jobs)}
-    shared = {key: _config(job) for key, job in reversed(first_seeds.items())}
-    configs = [shared[job.label, job.task].replace({"seed": job.seed, "logdir": str(job.folder)}) for job in jobs]
-    for job, config in zip(jobs, configs, strict=True):
+    configs, shared = [], dict[tuple, tuple[Job, Config]]()
+    for job in jobs:
         with _naming(job):
-            check_sources(config)
-            check_resumable(job.folder, config)
+            # Seeds share a config, unless their folders were written under different presets.
+            key = job.label, job.task, _has_started(job) and read_config(job.folder).preset_version
+            if key not in shared:
+                shared[key] = job, _config(job)
+            configs.append(shared[key][1].replace({"seed": job.seed, "logdir": str(job.folder)}))
+            check_sources(configs[-1])
+            check_resumable(job.folder, configs[-1])
 
     spaces: dict[str, Spaces] = {}
     twins: dict[str, Job] = {}
-    for key, config in shared.items():
-        job, env_key = first_seeds[key], repr([item for item in config.items() if item[0].startswith(ENVIRONMENT)])
+    for job, config in shared.values():
+        env_key = repr([item for item in config.items() if item[0].startswith(ENVIRONMENT)])
         with _naming(job):
             if env_key not in spaces:
                 with contextlib.closing(make_env(config, 0)) as env:
                     spaces[env_key] = env.spaces
             fitting_behaviors(config, spaces[env_key])
-        learning = sorted(item for item in config.items() if affects_learning(item[0]) or item[0] in ("steps", "envs"))
-        if (twin := twins.setdefault(repr(learning), job)) is not job:
+        learning = {key: config[key] for key in sorted(config) if affects_learning(key) or key in BUDGET}
+        if (twin := twins.setdefault(repr(learning | {"seed": 0}), job)).label != job.label:
             warnings.warn(f"{job.label} and {twin.label} have the same settings on {job.task}.", stacklevel=2)
     return configs
 
@@ -51,11 +74,16 @@ def is_finished(job: Job, config: Config) -> bool:
 
 
 def _config(job: Job) -> Config:
-    with _naming(job):
-        presets, config_file, overrides = parse_flags(job.flags())
-        config = load_config(presets, overrides, config_file)
-        check_names(config)
-        return config.replace({"task": standard_task(config)})
+    """The config that the job's own process will arrive at."""
+    presets, config_file, overrides = parse_flags(job.flags())
+    with contextlib.redirect_stdout(None):  # The study says once that it keeps earlier presets, not for each run.
+        config = resolve(presets, overrides, config_file)
+    check_names(config)
+    return config
+
+
+def _has_started(job: Job) -> bool:
+    return os.path.exists(job.folder / "config.yaml")
 
 
 @contextlib.contextmanager
@@ -64,6 +92,8 @@ def _naming(job: Job) -> Iterator[None]:
     try:
         yield
     except UserError as error:
+        if any(str(error).startswith(entry.origin) for entry in job.settings):
+            raise
         words = [word.rstrip(".") for word in str(error).split()[:3]]
         origin = next((entry.origin for entry in reversed(job.settings) if entry.key in words), job.origin)
         raise UserError(f"{origin}{job.label} on {job.task}: {error}") from None

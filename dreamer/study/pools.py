@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dreamer.backend.device import usable_cores
+from dreamer.study.logs import HEADER
 
 PR_SET_PDEATHSIG = 1
 
@@ -20,7 +21,7 @@ def train_command(flags: Sequence[str]) -> list[str]:
 
 
 def start_run(flags: Sequence[str], log: Path, variables: Mapping[str, str], cores: Sequence[int] = ()) -> Any:
-    """If this process dies, even by kill -9, the run is told to save and end."""
+    """Start a training process. If this process dies, even by kill -9, the run is told to save and end."""
     prctl = ctypes.CDLL(None).prctl
 
     def prepare() -> None:
@@ -29,7 +30,8 @@ def start_run(flags: Sequence[str], log: Path, variables: Mapping[str, str], cor
             os.sched_setaffinity(0, cores)
 
     log.parent.mkdir(parents=True, exist_ok=True)
-    with log.open("ab") as output:
+    with log.open("ab", buffering=0) as output:
+        output.write(HEADER)
         streams: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         return subprocess.Popen(train_command(flags), env=variables, preexec_fn=prepare, process_group=0, **streams)
 
@@ -43,7 +45,7 @@ def visible_gpus(variables: Mapping[str, str]) -> list[str]:
 
 
 class LocalPool:
-    """`size` slots, each with its share of the cores and one of the GPUs. By default one per GPU, or else per core."""
+    """Runs `size` jobs at a time: by default one per GPU, or else per core. Each gets a GPU and a share of cores."""
 
     def __init__(self, size: int | None, runs: int, variables: Mapping[str, str]) -> None:
         self._variables, self._gpus = variables, visible_gpus(variables)

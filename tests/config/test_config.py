@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from dreamer import UserError, load_config
 from dreamer.config.flags import parse_flags
 from dreamer.envs.settings import SUITES
-from dreamer.settings.loading import all_presets
+from dreamer.settings.loading import all_presets, restore_config
 from tests.helpers import ROOT
 
 CLEAN = "mine:\n  model_opt.lr: 1e-3\n  rssm:\n    deter: 32\n  precision: float32\n  pred_discount: false\n"
@@ -23,6 +23,12 @@ def from_flags(*flags):
 def from_file(tmp_path, content, presets="gym mine"):
     (tmp_path / "my.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
     return load_config(presets.split(), config_file=tmp_path / "my.yaml")
+
+
+def aliases(template):
+    """Each line uses the line before it four times, so that the last would expand to millions of values."""
+    lines = [f"  a{n + 1}: &a{n + 1} {template.format(f'*a{n}')}" for n in range(12)]
+    return "\n".join(["mine:", "  a0: &a0 {x: 1}", *lines])
 
 
 def test_presets_stack_from_left_to_right_and_flags_come_last():
@@ -130,12 +136,30 @@ def test_a_file_as_people_save_it_equals_the_clean_one(tmp_path, content):
         ("seed: 1\n", "line 1: seed is not a preset"),
         ("mine:\n  seed: !!python/object/apply:os.getpid []\n", "line 2: seed must be"),
         ("mine: &a\n  x: *a\n", "line [12]"),
+        ("mine:\n  label: " + "[" * 600 + "]" * 600, "line 2: values nest deeper"),
+        ("mine:\n  label: " + "{a: " * 40 + "}" * 40, "line 2: values nest deeper"),
+        (aliases("[{0}, {0}, {0}, {0}]"), r"line \d+: there are more values than the limit"),
+        (aliases("{{<<: [{0}, {0}, {0}, {0}]}}"), r"line \d+: there are more values than the limit"),
+        ("mine:\n  seed: !!int x\n", "line 2: this value cannot be read"),
+        ("mine:\n  env_kwargs: 5\n", "line 2: env_kwargs must be a dict"),
+        ("mine:\n  preset_version: 1\n", "line 2: preset_version .* as a flag"),
         ("", "line 1"),
     ],
 )
 def test_a_bad_file_is_named_with_its_line(tmp_path, content, message):
     with pytest.raises(UserError, match=rf"my\.yaml, {message}"):
         from_file(tmp_path, content)
+
+
+@pytest.mark.parametrize("text", ["1.10", "007", "1e3", "true", "2026-02-30", "2026-02-28T10:00:00Z", "0x1F", ".inf"])
+def test_a_label_stays_as_it_was_written(tmp_path, text):
+    assert from_file(tmp_path, f"mine:\n  label: {text}\n").label == text
+
+
+@pytest.mark.parametrize("stored", [{"envs": "two"}, {"action_repeat": 0}, {"steps": (1, 2)}, {"suite": "other"}])
+def test_a_stored_value_that_no_run_can_have_written_is_refused(stored):
+    with pytest.raises(UserError, match=f"{next(iter(stored))} must be"):
+        restore_config(stored)
 
 
 def test_a_users_defaults_declare_new_settings(tmp_path):

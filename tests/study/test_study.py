@@ -1,13 +1,18 @@
+import math
 import shlex
+import shutil
+import signal
 
 import psutil
 import pytest
 
 from dreamer import ablate, load_config
 from dreamer.config.flags import parse_flags
+from dreamer.study.logs import HEADER, last_words, log_of
 from dreamer.study.plan import read_study
 from dreamer.study.pools import LocalPool
-from tests.helpers import ROOT, alive, has_logged, metrics, run_script, start_script, wait_for
+from dreamer.study.runner import cause_of
+from tests.helpers import DATA, ROOT, alive, has_logged, metrics, run_script, start_script, wait_for
 
 STUDY = """\
 configs: [gym, debug]
@@ -54,6 +59,12 @@ def test_a_dry_run_prints_commands_that_mean_what_the_file_says_and_writes_nothi
         ("[3, 5]", "[3, 3]", "is listed twice"),
         ("[3, 5]", "many", "line 3: seeds must be a count"),
         ("[3, 5]", "1000000000000", "6,000,000,000,000 runs; the limit is 10,000"),
+        ("[3, 5]", "1e10", "60,000,000,000 runs; the limit is 10,000"),
+        ("tasks: [CartPole-v1, Pendulum-v1]\nseeds: [3, 5]", "seeds: 1e10", "no task is named"),
+        ("  plain:", '  plain:\n  "plain ":', "line 10: plain is listed twice"),
+        ("steps: 300", "env_kwargs.x: !eval 1", "line 5: env_kwargs.x must be"),
+        ("grid:", "report: {peer: x}\ngrid:", "line 6: unknown key peer. Did you mean peers?"),
+        ("grid:", "report: {peers: none.yaml}\ngrid:", "none.yaml: No such file"),
         ("steps: 300", "seed: 1", "line 5: a study sets seed itself"),
         ("Pendulum-v1", "Pendulmu-v1", "Did you mean Pendulum-v1?"),
         ("[gym, debug]", "[gym, debug, qrdqn]", "line 9: plain kl.balance=0.5 on Pendulum-v1: qrdqn cannot learn"),
@@ -62,6 +73,99 @@ def test_a_dry_run_prints_commands_that_mean_what_the_file_says_and_writes_nothi
 def test_a_mistake_in_any_run_stops_all_before_they_start(tmp_path, capsys, old, new, message):
     status, _, errors = run(tmp_path, capsys, STUDY.replace(old, new))
     assert status == 2 and message in errors and not (tmp_path / "out").exists()
+
+
+def configs_of(tmp_path, text):
+    (tmp_path / "study.yaml").write_text(text)
+    parsed = [parse_flags(job.flags()) for job in read_study(tmp_path / "study.yaml", tmp_path / "out").jobs]
+    return [load_config(presets, overrides) for presets, _, overrides in parsed]
+
+
+def test_a_task_adds_its_own_presets_and_settings_between_the_studys_and_the_variants(tmp_path):
+    study = """
+    settings: {steps: 1, eval_eps: 1, envs: 1}
+    tasks:
+      CartPole-v1: {configs: gym, settings: {steps: 2, eval_eps: 2}}
+      walker_walk: {configs: dmc_proprio}
+    variants:
+      a:
+      b: {configs: mpo, settings: {eval_eps: 3}, tasks: [CartPole-v1]}
+      c: {settings: {steps: 3}, tasks: {CartPole-v1: {settings: {steps: 4}}}}
+    """
+    assert [(c.label, c.suite, c.behavior, c.steps, c.eval_eps, c.envs) for c in configs_of(tmp_path, study)] == [
+        ("a", "gym", "actor_critic", 2, 2, 1),
+        ("a", "dmc_proprio", "actor_critic", 1, 1, 1),
+        ("b", "gym", "mpo", 2, 3, 1),
+        ("c", "gym", "actor_critic", 4, 2, 1),
+    ]
+
+
+def test_names_and_arguments_reach_the_run_as_written(tmp_path):
+    study = """
+    tasks: CartPole-v1
+    settings:
+      target_return: .inf
+      env_kwargs: {limit: .inf, day: 2026-02-30, table: {0: 1.0}, none: {}, code: '007', items: !list [1]}
+    variants: {1.10: , 1.1: , 2026-02-30: }
+    """
+    configs = configs_of(tmp_path, study)
+    assert [config.label for config in configs] == ["1.10", "1.1", "2026-02-30"]
+    expected = {"limit": math.inf, "day": "2026-02-30", "table": {0: 1.0}, "none": {}, "code": "007", "items": [1]}
+    assert configs[0].arguments("env_kwargs") == expected and configs[0].target_return == math.inf
+
+
+def test_a_grid_and_a_numeric_name_keep_the_folders_that_the_first_release_gave_them(tmp_path):
+    study = "tasks: CartPole-v1\ngrid: {model_opt.lr: [1e-3], env_kwargs.a: [[1, x]]}"
+    assert configs_of(tmp_path, study)[0].label == 'model_opt.lr=0.001 env_kwargs.a=[1, "x"]'
+    (tmp_path / "out" / "0.001").mkdir(parents=True)
+    configs = configs_of(tmp_path, "tasks: CartPole-v1\nvariants: {1e-3: , 1e-4: }")
+    assert [config.label for config in configs] == ["0.001", "1e-4"]
+
+
+@pytest.mark.filterwarnings("error:.*same settings")
+def test_a_study_of_the_first_release_keeps_its_presets_for_old_and_new_seeds(tmp_path, capsys):
+    shutil.copytree(DATA / "release_1" / "runs" / "mpo", tmp_path / "out" / "study" / "Pendulum-v1" / "seed0")
+    study = "configs: gym mpo debug\ntasks: Pendulum-v1\nseeds: 2\n"
+    status, output, _ = run(tmp_path, capsys, study, "--dry_run")
+    assert status == 0 and "earlier release" in output and "of which 1 are finished" in output
+    assert "--preset_version=1" in output.splitlines()[-1] and "--seed=1" in output.splitlines()[-1]
+
+
+@pytest.mark.parametrize("out", ["file", "file/below", "x" * 300])
+def test_an_out_that_cannot_be_a_folder_is_refused(tmp_path, capsys, out):
+    (tmp_path / "file").write_text("mine")
+    status, _, errors = run(tmp_path, capsys, STUDY, "--out", str(tmp_path / out))
+    assert status == 2 and "Choose another --out" in errors
+
+
+def test_a_log_is_written_only_to_a_file_that_a_study_made(tmp_path):
+    (tmp_path / "seed0.log").write_text("my notes")
+    assert log_of(tmp_path / "seed0") == tmp_path / "seed0.1.log"
+    (tmp_path / "seed0.1.log").write_bytes(HEADER + b"Error: first launch\n")
+    assert last_words(tmp_path / "seed0") == "Error: first launch"
+    (tmp_path / "seed0.1.log").write_bytes(HEADER + b"Error: first launch\n" + HEADER)
+    assert last_words(tmp_path / "seed0") == ""
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"), [(-11, "Killed by SIGSEGV."), (143, "Stopped by SIGTERM."), (-40, "Killed by signal 40.")]
+)
+def test_a_signal_is_named(status, cause):
+    assert cause_of(status, "50% done") == cause
+
+
+@pytest.mark.slow
+def test_a_killed_run_is_named_with_its_signal_and_the_rest_is_reported(tmp_path):
+    study, out = tmp_path / "study.yaml", tmp_path / "out"
+    shutil.copytree(DATA / "release_1" / "runs" / "mpo", out / "study" / "Pendulum-v1" / "seed0")
+    study.write_text("configs: gym mpo debug\ntasks: Pendulum-v1\nseeds: 2\n")
+    process = start_script("scripts/ablate.py", study, "--out", out, "--report")
+    wait_for((out / "study" / "Pendulum-v1" / "seed1.log").exists, process)
+    wait_for(psutil.Process(process.pid).children, process)
+    psutil.Process(process.pid).children()[0].send_signal(signal.SIGKILL)
+    _, errors = process.communicate()
+    assert process.returncode == 2 and "study on Pendulum-v1, seed 1: Killed by SIGKILL." in errors
+    assert (out / "report" / "curves-by-time.png").exists()
 
 
 def test_an_ablation_that_changes_nothing_is_pointed_out(tmp_path, capsys):
@@ -93,7 +197,7 @@ def test_a_killed_study_resumes_skips_what_is_finished_and_names_its_failure(tmp
         "  broken: {tasks: 'tests.tasks:Faulty', settings: {env_kwargs.fault: raise}}\n"
         "  long: {settings: {env_kwargs.sleep: 0.02, steps: 400}}\n"
     )
-    quick, _, long = (job.folder for job in read_study(study, out))
+    quick, _, long = (job.folder for job in read_study(study, out).jobs)
     assert ablate.main([str(study), "--out", str(out), "--index", "0"]) == 0
     finished = (quick / "launches.json").read_bytes()
 

@@ -1,0 +1,22 @@
+# One recipe on tasks with vector observations. Only the suite, the budget and the evaluation differ by task.
+seeds: [1, 2, 3]
+settings: {eval_eps: 10, eval_every: 1e4}
+tasks:
+  walker_walk: &control {configs: [dmc_proprio, small], settings: {steps: 5e4}}
+  cheetah_run: *control
+  cup_catch: *control
+  reacher_easy: *control
+  cartpole_swingup: *control
+  LunarLander-v3: {configs: [gym], settings: {steps: 1e5, eval_eps: 20}}
+  Hopper-v5: {configs: [gym], settings: {steps: 1e5}}
+  MiniGrid-Empty-5x5-v0: {configs: [gym], settings: {steps: 1e4, eval_every: 2000, eval_eps: 20}}
+  MiniGrid-DoorKey-5x5-v0: {configs: [gym], settings: {steps: 5e4, eval_eps: 20}}
+  FrozenLake-v1: {configs: [gym], settings: {steps: 3e4, eval_eps: 200}}
+  CartPole-v1: {configs: [gym], settings: {steps: 15000, eval_every: 5000, eval_eps: 20}}
+  Pendulum-v1: {configs: [gym], settings: {steps: 12000, eval_every: 4000, eval_eps: 20}}
+  Acrobot-v1: {configs: [gym], settings: {steps: 2e4, eval_every: 5000, eval_eps: 20}}
+variants:
+  actor-critic:
+  MPO: {configs: [mpo], tasks: [CartPole-v1, Pendulum-v1]}
+  QR-DQN: {configs: [qrdqn], tasks: [CartPole-v1]}
+report: {peers: peers/benchmark.yaml, baseline: actor-critic}
