@@ -190,17 +190,18 @@ debug:                       # ends in seconds, with an evaluation and both vide
   prefill: 100
   pretrain: 1
   train_every: 10
+  train_ratio: 0
   dataset: {batch: 4, length: 10}
   imag_horizon: 3
   rssm: {hidden: 16, deter: 16, stoch: 4, discrete: 4}
   encoder: {cnn_depth: 2, mlp_layers: [16]}
-  decoder: {cnn_depth: 2, mlp_layers: [16]}
+  decoder: {cnn_depth: 2, mlp_layers: [16], units: 16}
   reward_head: {layers: 1, units: 16}
   discount_head: {layers: 1, units: 16}
   actor: {layers: 1, units: 16}
   critic: {layers: 1, units: 16}
   mpo: {layers: 1, units: 16}
-  qrdqn: {layers: 1, units: 16, quantiles: 8}
+  qrdqn: {layers: 1, units: 16, quantiles: 8, n_step: 3}
   apex.units: 16
   ddpg.units: 16
   qtopt: {units: 16, samples: 8, elites: 2}
@@ -378,6 +379,148 @@ robust:                      # techniques of DreamerV3, each a setting of its ow
   slow_critic: regularizer
   slow_target_update: 1
   slow_target_fraction: 0.02
+
+# DreamerV3 (Hafner et al. 2023, arXiv 2301.04104), as its authors' released code has it. See docs/dreamerv3.md
+
+size1m: &size1m
+  rssm: {deter: 512, hidden: 64, discrete: 4}
+  encoder: {cnn_depth: 4, mlp_layers: [64, 64, 64]}
+  decoder: {cnn_depth: 4, mlp_layers: [64, 64, 64], units: 64}
+  reward_head.units: 64
+  discount_head.units: 64
+  actor.units: 64
+  critic.units: 64
+
+size12m:
+  rssm: {deter: 2048, hidden: 256, discrete: 16}
+  encoder: {cnn_depth: 16, mlp_layers: [256, 256, 256]}
+  decoder: {cnn_depth: 16, mlp_layers: [256, 256, 256], units: 256}
+  reward_head.units: 256
+  discount_head.units: 256
+  actor.units: 256
+  critic.units: 256
+
+size25m:
+  rssm: {deter: 3072, hidden: 384, discrete: 24}
+  encoder: {cnn_depth: 24, mlp_layers: [384, 384, 384]}
+  decoder: {cnn_depth: 24, mlp_layers: [384, 384, 384], units: 384}
+  reward_head.units: 384
+  discount_head.units: 384
+  actor.units: 384
+  critic.units: 384
+
+size50m:
+  rssm: {deter: 4096, hidden: 512, discrete: 32}
+  encoder: {cnn_depth: 32, mlp_layers: [512, 512, 512]}
+  decoder: {cnn_depth: 32, mlp_layers: [512, 512, 512], units: 512}
+  reward_head.units: 512
+  discount_head.units: 512
+  actor.units: 512
+  critic.units: 512
+
+size100m:
+  rssm: {deter: 6144, hidden: 768, discrete: 48}
+  encoder: {cnn_depth: 48, mlp_layers: [768, 768, 768]}
+  decoder: {cnn_depth: 48, mlp_layers: [768, 768, 768], units: 768}
+  reward_head.units: 768
+  discount_head.units: 768
+  actor.units: 768
+  critic.units: 768
+
+size200m: &size200m
+  rssm: {deter: 8192, hidden: 1024, discrete: 64}
+  encoder: {cnn_depth: 64, mlp_layers: [1024, 1024, 1024]}
+  decoder: {cnn_depth: 64, mlp_layers: [1024, 1024, 1024], units: 1024}
+  reward_head.units: 1024
+  discount_head.units: 1024
+  actor.units: 1024
+  critic.units: 1024
+
+size400m:
+  rssm: {deter: 12288, hidden: 1536, discrete: 96}
+  encoder: {cnn_depth: 96, mlp_layers: [1536, 1536, 1536]}
+  decoder: {cnn_depth: 96, mlp_layers: [1536, 1536, 1536], units: 1536}
+  reward_head.units: 1536
+  discount_head.units: 1536
+  actor.units: 1536
+  critic.units: 1536
+
+dreamerv3:
+  # Networks
+  init: lecun
+  rssm: {core: block_gru, stoch: 32, prior_layers: 2, unimix: 0.01, act: silu, norm: rms}
+  encoder: {type: pooled, act: silu, norm: rms}
+  decoder: {type: upsampled, sigmoid: True, loss: squared, act: silu, norm: rms}
+  reward_head: {layers: 1, dist: twohot, bins: 255, limit: 20.0, zero_init: True, act: silu, norm: rms}
+  discount_head: {layers: 1, act: silu, norm: rms}
+  actor: {layers: 3, dist: normal, min_std: 0.1, output_scale: 0.01, saturation_cost: 0.0, act: silu, norm: rms}
+  critic: {layers: 3, dist: twohot, bins: 255, limit: 20.0, zero_init: True, act: silu, norm: rms}
+  # Observations and rewards
+  vector_transform: symlog
+  clip_rewards: identity
+  normalize_rewards: False
+  shrink_images: 1
+  center_images: False
+  # The model's loss
+  pred_discount: True
+  reward_from_deter: False
+  loss_scales: {kl: 1.0, reward: 1.0, discount: 1.0}
+  kl: {free: 1.0, free_per_step: True, terms: separate, dynamics: 1.0, representation: 0.1}
+  # Behaviour
+  discount: 0.996996997      # 1 - 1 / 333
+  discount_lambda: 0.95
+  imag_horizon: 15
+  imag_every: 1
+  imag_start_discount: model
+  imag_before_step: True
+  arrival_reward: False
+  actor_grad: reinforce
+  actor_ent: 3e-4
+  actor.eval_sample: True
+  return_norm: True
+  slow_critic: regularizer
+  slow_target_update: 1
+  slow_target_fraction: 0.02
+  replay_critic: 0.3
+  grad_heads: [decoder, reward, discount, critic]
+  # Optimiser
+  model_opt: &laprop {opt: laprop, lr: 4e-5, eps: 1e-20, clip: 0.0, agc: 0.3, wd: 0.0, warmup: 1000}
+  actor_opt: *laprop
+  critic_opt: *laprop
+  lr_decay_to: 1.0
+  # Replay
+  dataset: {batch: 16, length: 64}
+  replay: {capacity: 5e6, pick: rows, prioritize_rewards: 0.0, states: True, fresh_first: True}
+  prefill: 1024
+  pretrain: 1
+  envs: 16
+  for atari, dmc_vision:
+    <<: *size200m
+  for dmc_proprio, gym:
+    <<: *size1m
+  for atari:
+    steps: 5.1e7
+    train_ratio: 32
+    render_size: [96, 96]
+    atari_all_actions: True
+  for dmc_vision, dmc_proprio:
+    steps: 1.1e6
+    action_repeat: 1
+  for dmc_vision:
+    train_ratio: 256
+  for dmc_proprio:
+    train_ratio: 1024
+  for gym:                   # not the authors': these suit short runs on small tasks
+    envs: 4
+    train_ratio: 128
+    dataset.length: 32
+    model_opt: &quick {lr: 1e-3, warmup: 20}
+    actor_opt: *quick
+    critic_opt: *quick
+
+r2dreamer:                   # DreamerV3 without a decoder (Morihira et al., ICLR 2026)
+  based_on: dreamerv3
+  objective: barlow
 
 # The paper's ablations
 

@@ -15,11 +15,11 @@ class Trajectory(NamedTuple):
     """
 
     observation: Any  # [T + 1, N, ...]: what the behaviour's encoder reads.
-    action: tf.Tensor  # [T + 1, N, A], one-hot or in [-1, 1].
+    action: tf.Tensor  # [T + 1, N, A]: one-hot groups, then values in [-1, 1].
     extras: Tensors  # [T + 1, N, ...]: what the policy returned along with that action.
     reward: tf.Tensor  # [T + 1, N]
     discount: tf.Tensor  # [T + 1, N], gamma included; 0 at a terminal.
-    last: tf.Tensor  # [T + 1, N], bool: returns stop here, and bootstrap.
+    last: tf.Tensor  # [T + 1, N], bool: an episode's last row. A return ends there, and bootstraps from its value.
     weight: tf.Tensor  # [T + 1, N]: how much the transition into this row counts.
 
 

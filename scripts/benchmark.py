@@ -33,10 +33,11 @@ from dreamer.config import Config
 from dreamer.config.flags import parse_flags
 from dreamer.envs.suites import make_env, standard_task
 from dreamer.errors import UserError, exit_status
+from dreamer.parts import check_names
 from dreamer.rollout.driver import random_policy
 from dreamer.rollout.workers import step_and_reset
 from dreamer.run import launch
-from dreamer.run.build import build_agent, check_names
+from dreamer.run.build import build_agent
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
@@ -128,8 +129,9 @@ def time_parts(agent: Any, batch: Any, repeats: int) -> Figures:
         return part
 
     def dynamics(batch: Any, embed: tf.Tensor) -> tuple:
-        states, posterior = model.rssm.observe(embed, batch["action"], batch["is_first"], noise)
-        return states, posterior, model.rssm.prior()(states.deter)
+        start = model.rssm.state(tf.zeros((embed.shape[0], model.size)))
+        states, posterior = model.rssm.observe(start, batch["action"], embed, batch["is_first"], noise)
+        return states, posterior, model.rssm.prior(states.deter)
 
     heads = [head for head in (model.reward, model.discount) if head]
     parts = {
@@ -141,6 +143,8 @@ def time_parts(agent: Any, batch: Any, repeats: int) -> Figures:
         "behavior": (agent.learn_behaviors, features),
     }
     figures = {}
+    if model.decoder is None:
+        del parts["decoder"]
     for name, (function, *inputs) in parts.items():
         part = agent.compile(function, agent.batch_signature(), *map(signature, inputs), overlap=True)
         figures[f"{name}_s"] = seconds(functools.partial(finish, part, batch, *inputs), repeats)

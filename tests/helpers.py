@@ -11,6 +11,8 @@ from gymnasium import spaces
 
 from dreamer import load_config
 from dreamer.envs.spaces import Spaces
+from dreamer.nets.decoders import FeatureSizes
+from dreamer.parts import make_part
 from dreamer.run.build import build_agent
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -26,6 +28,14 @@ def make_agent(presets="gym debug", overrides=None, observation=VECTOR, action=D
     return build_agent(config, Spaces(observation, action, config.render_size))
 
 
+def make_encoder(context, config, shapes):
+    return make_part(config, "encoder.type", context, shapes)
+
+
+def make_decoder(context, config, shapes, inputs):
+    return make_part(config, "decoder.type", context, shapes, FeatureSizes(inputs // 2, inputs - inputs // 2, inputs))
+
+
 def random_batch(agent, seed=0):
     random, row = np.random.default_rng(seed), agent.spaces.row_type()
     rows = np.zeros((agent.config.dataset.batch, agent.config.dataset.length), row)
@@ -35,7 +45,10 @@ def random_batch(agent, seed=0):
     if agent.spaces.action.discrete:
         rows["action"] = rows["action"] == rows["action"].max(-1, keepdims=True)
     rows["is_first"][:, 0] = True
-    return {key: np.ascontiguousarray(rows[key]) for key in row.names}
+    batch = {key: np.ascontiguousarray(rows[key]) for key in row.names}
+    if agent.stored_state_size:
+        batch["replay/state"] = np.zeros((len(rows), agent.stored_state_size), np.float16)
+    return batch
 
 
 def update(agent, batch):

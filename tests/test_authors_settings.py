@@ -78,7 +78,7 @@ def test_a_command_of_theirs(tmp_path):
 @covers("seed")
 def test_seed():
     first, again, other = (snapshot(eager({"seed": seed})) for seed in (1, 1, 2))
-    assert not changed(first, again) and "world_model.rssm.gru.kernel" in changed(first, other)
+    assert not changed(first, again) and "world_model.rssm.core.gru.kernel" in changed(first, other)
 
 
 @covers("dmc_camera")
@@ -120,9 +120,9 @@ def test_sizes():
 
     found = [widths(mlp) for mlp in (model.reward, model.discount, behavior.actor, behavior.critic)]
     assert found == [[units] * layers for layers, units in heads.values()]
-    assert (model.size, model.rssm.gru.kernel.shape) == (3 * 5 + 9, (7 + 9, 3 * 9))
-    assert [conv.bias.shape[0] for conv in model.encoder.conv] == [3, 6, 12, 24]
-    assert [conv.bias.shape[0] for conv in model.decoder.conv] == [20, 10, 5, 1]
+    assert (model.size, model.rssm.core.gru.kernel.shape) == (3 * 5 + 9, (7 + 9, 3 * 9))
+    assert [conv.bias.shape[0] for conv in model.encoder.cnn.conv] == [3, 6, 12, 24]
+    assert [conv.bias.shape[0] for conv in model.decoder.cnn.conv] == [20, 10, 5, 1]
     assert (widths(model.encoder.mlp), widths(model.decoder.mlp)) == ([5, 6], [8])
     assert [[*part.images, *part.vectors] for part in (model.encoder, model.decoder)] == [
         ["left", "speed"],
@@ -197,7 +197,7 @@ def test_optimisers():
     before = [snapshot(module) for module, _ in parts]
     update_once(agent, random_batch(agent))
     for (module, optimizer), old, config in zip(parts, before, settings.values(), strict=True):
-        gradients = {name: moment.numpy() / 0.1 for name, moment in optimizer.first.items()}
+        gradients = {name: moment.numpy() / 0.1 for name, moment in optimizer.rule.first.items()}
         assert float(tf.linalg.global_norm(list(gradients.values()))) == pytest.approx(config["clip"], rel=1e-3)
         for name, gradient in gradients.items():
             step = config["lr"] * gradient / (np.abs(gradient) + config["eps"] / np.sqrt(0.001))

@@ -8,20 +8,21 @@ import pytest
 import tensorflow as tf
 from gymnasium import spaces
 
-from dreamer.backend import fast_convolutions
-from dreamer.nets import Optimizer, convolutions, distributions
+from dreamer.backend import fast_convolutions, memory
+from dreamer.nets import Optimizer, distributions
 from tests.helpers import DATA, IMAGE, changed, make_agent, random_batch, snapshot, update
 
 FILES = sorted(DATA.glob("dreamerv2_*.npz"))
 
 
-def agent_for(file, xla):
+def agent_for(file, xla, fast):
     settings = json.loads(file["settings"].item())
     batch, length, actions = file["batch/action"].shape
     head = {"layers": settings["layers"], "units": settings["units"]}
     coder = {"cnn_depth": settings["cnn_depth"], "mlp_layers": [settings["units"]] * settings["layers"]}
     overrides = {
         "xla": xla,
+        "fast": fast,
         "dataset": {"batch": batch, "length": length},
         "rssm": {"deter": settings["deter"], "hidden": settings["hidden"]},
         "rssm.stoch": settings["groups"],
@@ -74,17 +75,19 @@ def test_there_are_reference_files():
     assert len(FILES) >= 3
 
 
-@pytest.mark.parametrize("forms", ["full_size", pytest.param("xla", marks=[pytest.mark.slow, pytest.mark.gpu])])
+@pytest.mark.parametrize(
+    "forms", ["full_size", "plain", pytest.param("xla", marks=[pytest.mark.slow, pytest.mark.gpu])]
+)
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
 def test_update_matches_the_authors(path, forms, monkeypatch):
     xla = forms == "xla"
     # The files are small. These make a CPU treat them as it does a full-size batch.
     monkeypatch.setattr(fast_convolutions, "suits_winograd", lambda _: True)
-    monkeypatch.setattr(convolutions, "MAX_WHOLE_BYTES", 0)
-    monkeypatch.setattr(convolutions, "PART_BYTES", 5e4)
+    monkeypatch.setattr(memory, "MAX_WHOLE_BYTES", 0)
+    monkeypatch.setattr(memory, "PART_BYTES", 5e4)
     tf.config.experimental.enable_tensor_float_32_execution(False)
     file = dict(np.load(path))
-    agent, observation_keys = agent_for(file, xla)
+    agent, observation_keys = agent_for(file, xla, forms != "plain")
     model, behavior, variables = agent.world_model, agent.behaviors["task"], agent.variables()
     weights = by_our_names(file, "weights")
     assert weights.keys() == agent.weights().keys()

@@ -10,10 +10,12 @@ import tensorflow as tf
 
 from dreamer.backend.compiled import Compiled
 from dreamer.behaviors import Behavior
+from dreamer.behaviors.policies import made_legal
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
 from dreamer.errors import UserError
 from dreamer.nets import Context, Module
+from dreamer.shapes import MASK
 from dreamer.trajectory import Tensors
 
 Arrays = Mapping[str, np.ndarray]
@@ -21,9 +23,15 @@ MAX_SKIPPED_IN_A_ROW = 50
 
 
 class Agent(Module):
-    """Subclasses provide `initial_state`, `act`, `learn` and `report`; this class compiles them."""
+    """Subclasses provide `initial_state`, `act`, `learn` and `report`; this class compiles them.
+
+    The state that acting carries is (features, the previous action, the behaviours' own memory).
+    """
 
     behaviors: dict[str, Behavior]  # "task", and "explorer" if there is one.
+    stored_state_size = 0  # Of the latent states that the replay keeps beside its rows.
+    no_video_reason: str | None = None  # Why a task with images gets no video of predictions.
+    first_errors: Callable[[Arrays], np.ndarray] | None = None  # First priorities, from consecutive new rows.
 
     def __init__(self, context: Context, config: Config, spaces: Spaces, xla: bool) -> None:
         self.context, self.config, self.spaces, self._xla = context, config, spaces, xla
@@ -34,19 +42,22 @@ class Agent(Module):
         self.metric_names: tuple[str, ...] = ()
         self.row_type = spaces.row_type()  # What the replay keeps of each row.
 
-    def initial_state(self, batch: int) -> Any:
+    def initial_state(self, batch: int) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         raise NotImplementedError
 
     def act(self, behavior: str, mode: Any, observation: Tensors, state: Any) -> tuple[tf.Tensor, Any, Tensors]:
         """Actions [N, A], the next state, and extras. In evaluation these include the predicted `value`."""
         raise NotImplementedError
 
-    def learn(self, batch: Tensors) -> tuple[Tensors, tf.Tensor | None]:
-        """One update on sequences [B, T, ...]. Returns scalar metrics, and any errors [T, B] for priorities."""
+    def learn(self, batch: Tensors) -> tuple[Tensors, Tensors]:
+        """One update on sequences [B, T, ...]. Returns scalar metrics, and what to write back to the replay.
+
+        That may be `errors` [T, B] for priorities, and the latent `states` [B, T, S] after each row.
+        """
         raise NotImplementedError
 
-    def report(self, batch: Tensors) -> tuple[Tensors, tf.Tensor | None]:
-        """Videos by image key, and the return quantiles [A, K] at one state if the behaviour has them."""
+    def report(self, batch: Tensors) -> tuple[Tensors, tf.Tensor | None, Tensors]:
+        """Videos by image key, the return quantiles [A, K] at one state if the behaviour has them, and scalars."""
         raise NotImplementedError
 
     def scale_reward(self, reward: np.ndarray) -> np.ndarray:
@@ -56,14 +67,19 @@ class Agent(Module):
     def parameter_counts(self) -> dict[str, int]:
         raise NotImplementedError
 
+    @property
+    def counts_arrival_reward(self) -> bool:
+        """Whether the predicted value of a state includes the reward that came with it."""
+        return self.behaviors["task"].counts_arrival_reward
+
     @functools.cached_property
-    def update(self) -> Callable[[Any], tuple[tf.Tensor, tf.Tensor | None]]:
+    def update(self) -> Callable[[Any], tuple[tf.Tensor, Tensors]]:
         """`learn`, compiled. Its metrics are one vector in the order of `metric_names`, and can stay on the device."""
 
-        def update(batch: Tensors) -> tuple[tf.Tensor, tf.Tensor | None]:
-            metrics, errors = self.learn(batch)
+        def update(batch: Tensors) -> tuple[tf.Tensor, Tensors]:
+            metrics, writes = self.learn(batch)
             self.metric_names = tuple(metrics)
-            return tf.stack([tf.reduce_mean(tf.cast(value, tf.float32)) for value in metrics.values()]), errors
+            return tf.stack([tf.reduce_mean(tf.cast(value, tf.float32)) for value in metrics.values()]), writes
 
         return self.compile(update, self.batch_signature(), overlap=True)
 
@@ -89,6 +105,7 @@ class Agent(Module):
 
     def trace(self) -> None:
         """Build the update's graph now, so that a mistake in it shows before the prefill and not after."""
+        self.check_ownership()
         if isinstance(self.update, Compiled):
             self.update.trace()
 
@@ -100,11 +117,15 @@ class Agent(Module):
         if config.expl_until:
             self._exploring = agent_steps * config.action_repeat < config.expl_until
 
-    def check_gradients(self) -> None:
-        for name, count in self.variables().items():
-            if name.endswith(".skipped_in_a_row") and count >= MAX_SKIPPED_IN_A_ROW:
+    def check_gradients(self, final: bool = False) -> None:
+        """Refuse to go on after many skipped updates in a row. At the `final` check, also if most were skipped."""
+        variables, counters = self.variables(), ("skipped_in_a_row", "skipped", "steps")
+        for owner in (name.rpartition(".")[0] for name in variables if name.endswith(".skipped_in_a_row")):
+            in_a_row, skipped, made = (int(variables[f"{owner}.{key}"]) for key in counters)
+            if in_a_row >= MAX_SKIPPED_IN_A_ROW or (final and in_a_row and skipped > made):
+                which = f"The last {in_a_row}" if in_a_row >= MAX_SKIPPED_IN_A_ROW else f"{skipped} of {skipped + made}"
                 raise UserError(
-                    f"The last {int(count)} updates of {name.rpartition('.')[0]} had NaN or infinite gradients. "
+                    f"{which} updates of {owner} had NaN or infinite gradients, and were skipped. "
                     "Try --precision float32, a lower learning rate or the robust preset."
                 )
 
@@ -114,15 +135,37 @@ class Agent(Module):
             return lambda *inputs: function(*tf.nest.map_structure(tf.convert_to_tensor, inputs))
         # In float32, overlapping gains only 5%, and memory is scarcer.
         overlap &= self.context.dtype != tf.float32 and tf.config.threading.get_intra_op_parallelism_threads() != 1
-        return Compiled(function, signature, self._xla, in_order=self.context.cpu_forms and not overlap)
+        arithmetic = self.context.arithmetic
+        return Compiled(function, signature, self._xla, arithmetic.cpu_forms and not overlap, arithmetic.fast)
 
     def batch_signature(self) -> dict[str, tf.TensorSpec]:
-        dataset = self.config.dataset
-        return self._signature((dataset.batch, dataset.length), self.row_type.names or ())
+        raise NotImplementedError
 
-    def _act(self, behavior: str, mode: Any, inputs: Any) -> tuple[tf.Tensor, Tensors]:
-        action, extras = self.behaviors[behavior].act(inputs, mode, self.noise[mode])
-        return action, {**extras, "value": self.behaviors[behavior].value(inputs)} if mode == "eval" else extras
+    def _initial_memory(self, batch: int) -> tf.Tensor:
+        return tf.zeros((batch, sum(behavior.memory_size for behavior in self.behaviors.values())))
+
+    def _decide(
+        self, name: str, mode: Any, inputs: Any, memory: tf.Tensor, is_first: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor, Tensors]:
+        """Let one behaviour act. `memory` holds that of each behaviour, side by side."""
+        behavior, noise = self.behaviors[name], self.noise[mode]
+        sizes = [each.memory_size for each in self.behaviors.values()]
+        memories = dict(zip(self.behaviors, tf.split(tf.where(is_first[:, None], 0.0, memory), sizes, -1), strict=True))
+        with self.context.drawing_from(noise):
+            action, memories[name], extras = behavior.act_with_memory(inputs, memories[name], mode, noise)
+            if mode == "eval":
+                extras = {**extras, "value": behavior.value(inputs)}
+        if (legal := self._legal(inputs)) is not None:
+            action = made_legal(action, legal, self.spaces.action.layout, noise)
+        return action, tf.concat(list(memories.values()), -1), extras
+
+    def _legal(self, inputs: Any) -> tf.Tensor | None:
+        """The action mask in what a behaviour observes, if the task has one."""
+        if MASK not in self.spaces.shapes or self.spaces.shapes[MASK].kind != "mask":
+            return None
+        # It is at the end of a model's features, and likewise of a stack of frames.
+        values = inputs[MASK] if isinstance(inputs, Mapping) else inputs
+        return values[..., -self.spaces.shapes[MASK][0] :] > 0.5
 
     def _signature(self, leading: tuple, keys: Iterable[str]) -> dict[str, tf.TensorSpec]:
         return {key: tf.TensorSpec((*leading, *self.row_type[key].shape), self.row_type[key].base) for key in keys}
@@ -133,7 +176,7 @@ class Agent(Module):
 
     @functools.cached_property
     def _policy_variables(self) -> Mapping[str, tf.Variable]:
-        """Those that collecting reads, found by tracing it. Random state is left out: each copy has its own."""
+        """The variables that acting reads, found by tracing it. Random state is left out: each copy has its own."""
         acts = (functools.partial(self.act, name, "train") for name in self.behaviors)
         read = {v.ref() for act in acts for v in Compiled(act, self._policy_signature(1)).trace().variables}
         found = {name: v for name, v in self.variables().items() if v.ref() in read and not name.startswith("noise.")}

@@ -13,19 +13,18 @@ from dreamer.behaviors.base import Behavior, Setup
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
 from dreamer.nets import Context
-from dreamer.nets.observations import Encoder
 from dreamer.nets.scaling import Scaling
-from dreamer.rewards.imitation import Airl, Gail
+from dreamer.nets.settings import ScalingSettings
+from dreamer.parts import make_part
+from dreamer.shapes import Shape
 from dreamer.trajectory import Experience, Tensors, Trajectory
-
-IMITATION = {"gail": Gail, "airl": Airl}
 
 
 def stack_frames(frames: tf.Tensor, is_first: tf.Tensor, size: int) -> tf.Tensor:
     """[R, N, ..., C] -> [R - size + 1, N, ..., size * C], oldest first. Frames of earlier episodes become 0.
 
-    frames   a2   b0   b1   b2
-    stacks             0b0b1  b0b1b2
+    frames   a2   b0   b1           b2
+    stacks of 3        (0, b0, b1)  (b0, b1, b2)
     """
     rows, parts, ended = frames.shape[0] - size + 1, list[tf.Tensor](), tf.constant(False)
     is_first = is_first[(..., *[None] * (frames.shape.rank - 2))]
@@ -35,41 +34,53 @@ def stack_frames(frames: tf.Tensor, is_first: tf.Tensor, size: int) -> tf.Tensor
     return tf.concat(parts, -1)
 
 
+def _stacked_shape(shape: Shape, size: int) -> Shape:
+    return Shape((*shape[:-1], size * shape[-1]), shape.kind, shape.classes * size, shape.cnn)
+
+
 class ModelFree(Agent):
     def __init__(
         self, context: Context, config: Config, spaces: Spaces, xla: bool, behavior: type[Behavior], envs: range
     ) -> None:
         super().__init__(context, config, spaces, xla)
-        self._shapes = {key: (*shape[:-1], config.frame_stack * shape[-1]) for key, shape in spaces.shapes.items()}
-        self.inputs = Scaling(context, config, self._shapes)
-        encoder, actions = functools.partial(Encoder, context, self.inputs.shapes, config.encoder), spaces.action.size
-        task = behavior(Setup(context, config, encoder, actions, spaces.action.discrete, envs=envs))
-        self.behaviors = {"task": task}
-        kind = IMITATION.get(config.imitation)
-        self.imitation = kind(context, config.discriminator, encoder, actions, task.log_prob) if kind else None
+        self._shapes = {key: _stacked_shape(shape, config.frame_stack) for key, shape in spaces.shapes.items()}
+        self.inputs = Scaling(context, ScalingSettings.of(config), self._shapes)
+        encoder = functools.partial(make_part, config, "encoder.type", context, self.inputs.shapes)
+        actions, discrete, layout = spaces.action.size, spaces.action.discrete, spaces.action.layout
+        task = behavior(Setup(context, config, encoder, actions, discrete, envs=envs, layout=layout, legal=self._legal))
+        self.behaviors, self.imitation = {"task": task}, None
+        if config.imitation != "none":
+            self.imitation = make_part(config, "imitation", context, encoder, actions, task.log_prob)
+        if type(task).first_errors is not Behavior.first_errors:
+            self.first_errors = lambda rows: task.first_errors(rows, self.scale_reward(rows["reward"]))
 
-        blank = {key: tf.zeros((1, *shape)) for key, shape in self.inputs.shapes.items()}
-        extras = task.act(blank, "train", context.generator())[1]
+        # Acting once shows which extras the replay has to keep.
+        blank = self.inputs.scale({key: tf.zeros((1, *shape)) for key, shape in self._shapes.items()})
+        extras = task.act_with_memory(blank, self._initial_memory(1), "train", context.generator())[2]
         stored = [(f"extras/{name}", np.float32, tuple(value.shape[1:])) for name, value in extras.items()]
         self.row_type = np.dtype([*self.row_type.descr, *stored])
 
-    def initial_state(self, batch: int) -> tuple[tf.Tensor, tf.Tensor]:
-        """The latest stacks, flattened, and the previous action."""
-        return tf.zeros((batch, sum(map(math.prod, self._shapes.values())))), tf.zeros((batch, self.spaces.action.size))
+    def initial_state(self, batch: int) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """Its features are the latest stacks of frames, flattened."""
+        stacks = tf.zeros((batch, sum(map(math.prod, self._shapes.values()))))
+        return stacks, tf.zeros((batch, self.spaces.action.size)), self._initial_memory(batch)
 
     def act(self, behavior: str, mode: Any, observation: Tensors, state: Any) -> tuple[tf.Tensor, Any, Tensors]:
-        carried = state[0] * tf.cast(~observation["is_first"], tf.float32)[:, None]
+        (carried, _, memory), is_first = state, observation["is_first"]
+        carried *= tf.cast(~is_first, tf.float32)[:, None]
         carried, stacks = tf.split(carried, [math.prod(shape) for shape in self._shapes.values()], -1), {}
         for (key, shape), old in zip(self._shapes.items(), carried, strict=True):
             frame = tf.cast(observation[key], tf.float32)
             stacks[key] = tf.concat([tf.reshape(old, (-1, *shape))[..., frame.shape[-1] :], frame], -1)
-        action, extras = self._act(behavior, mode, self.inputs.scale(stacks))
+        action, memory, extras = self._decide(behavior, mode, self.inputs.scale(stacks), memory, is_first)
         flat = [tf.reshape(stacks[key], (-1, math.prod(shape))) for key, shape in self._shapes.items()]
-        return action, (tf.concat(flat, -1), action), extras
+        return action, (tf.concat(flat, -1), action, memory), extras
 
-    def learn(self, batch: Tensors) -> tuple[Tensors, tf.Tensor]:
-        rows = self.stacked(batch)
-        self.inputs.update_scaling(rows)
+    def learn(self, batch: Tensors) -> tuple[Tensors, Tensors]:
+        rows, on_policy = self.stacked(batch), self.behaviors["task"].needs_fresh_data
+        self.inputs.update_rewards(rows)
+        if not on_policy:
+            self.inputs.update_observations(rows)
         trajectory, metrics = self.trajectory(rows), {}
         if "replay/weight" in batch:  # A priority belongs to a window's first transition alone.
             first = tf.one_hot(1, trajectory.weight.shape[0])[:, None]
@@ -81,7 +92,9 @@ class ModelFree(Agent):
             metrics = self.imitation.update(trajectory, self.trajectory(demos))
             experience = self.imitation.wrap(experience)
         learned, errors = self.behaviors["task"].update(experience)
-        return metrics | learned, errors
+        if on_policy:  # Only now, since the policy has to learn from observations that are scaled as when it acted.
+            self.inputs.update_observations(rows)
+        return metrics | learned, {} if errors is None else {"errors": errors}
 
     def stacked(self, batch: Mapping[str, tf.Tensor]) -> Tensors:
         """Windows [B, history + T, ...] -> rows [T, B, ...], with stacks for observations."""
@@ -101,10 +114,10 @@ class ModelFree(Agent):
             weight=tf.cast(~rows["is_first"], tf.float32),
         )
 
-    def report(self, batch: Tensors) -> tuple[Tensors, tf.Tensor | None]:
+    def report(self, batch: Tensors) -> tuple[Tensors, tf.Tensor | None, Tensors]:
         rows = self.stacked({key: tf.constant(value[:1]) for key, value in batch.items()})
         quantiles = self.behaviors["task"].return_quantiles(self.inputs.scale({k: v[0] for k, v in rows.items()}))
-        return {}, None if quantiles is None else quantiles[0]
+        return {}, None if quantiles is None else quantiles[0], {}
 
     def scale_reward(self, reward: np.ndarray) -> np.ndarray:
         return self.inputs.scale_reward(tf.constant(reward, tf.float32)).numpy()

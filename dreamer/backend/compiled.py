@@ -1,31 +1,36 @@
 """Graphs with a fixed signature, called with little overhead."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
-from tensorflow.python.eager import context
 
 
 class Compiled:
-    """Traced once. Small networks spend more time in tf.function's dispatch than in their arithmetic.
+    """A function that is traced once.
 
-    `in_order` runs one operation at a time, which saves scheduling them. It is for a CPU without XLA.
+    Small networks spend more time in tf.function's dispatch than in their arithmetic, so `fast` skips it. `in_order`
+    runs one operation at a time, which saves scheduling them on a CPU. Both use TensorFlow's private API, and fall
+    back on the public call in a version that lacks it.
     """
 
-    def __init__(self, function: Callable, signature: tuple, xla: bool = False, in_order: bool = False) -> None:
-        self._signature, self._specs = signature, tf.nest.flatten(signature)
+    def __init__(
+        self, function: Callable, signature: tuple, xla: bool = False, in_order: bool = False, fast: bool = True
+    ) -> None:
+        self._specs, self._fast = tf.nest.flatten(signature), fast
 
         def flat(*inputs: tf.Tensor) -> Any:
             return function(*tf.nest.pack_sequence_as(signature, inputs))
 
         self._function = tf.function(flat, jit_compile=xla, autograph=False)
-        self._options = _call_options(in_order)
+        self._runtime, self._options = _call_options(in_order) if fast else (None, None)
         self._graph: Any = None
 
     def trace(self) -> Any:
         if self._graph is None:
-            self._graph = self._with_options(self._function.get_concrete_function, *self._specs)
+            with self._with_options():
+                self._graph = self._function.get_concrete_function(*self._specs)
             self._captured = self._graph.captured_inputs
         return self._graph
 
@@ -36,22 +41,34 @@ class Compiled:
 
     def __call__(self, *inputs: Any) -> Any:
         flat = zip(tf.nest.flatten(inputs), self._specs, strict=True)
-        tensors = [tf.convert_to_tensor(x, spec.dtype) for x, spec in flat]
-        return self._with_options(self.trace()._call_flat, tensors, self._captured)  # The public call checks again.
+        graph, tensors = self.trace(), [tf.convert_to_tensor(x, spec.dtype) for x, spec in flat]
+        with self._with_options():
+            if self._fast and hasattr(graph, "_call_flat"):
+                return graph._call_flat(tensors, self._captured)
+            return graph(*tensors)
 
-    def _with_options(self, function: Callable, *arguments: Any) -> Any:
-        runtime = context.context()
-        usual, runtime.function_call_options = runtime.function_call_options, self._options
+    @contextlib.contextmanager
+    def _with_options(self) -> Iterator[None]:
+        if self._runtime is None:
+            yield
+            return
+        usual, self._runtime.function_call_options = self._runtime.function_call_options, self._options
         try:
-            return function(*arguments)
+            yield
         finally:
-            runtime.function_call_options = usual
+            self._runtime.function_call_options = usual
 
 
-def _call_options(in_order: bool) -> context.FunctionCallOptions:
-    config = context.context().config
+def _call_options(in_order: bool) -> tuple[Any, Any]:
+    """TensorFlow's runtime and the options for calls on it, or None twice if this version hides them."""
+    try:
+        from tensorflow.python.eager.context import FunctionCallOptions, context
+
+        config = context().config
+    except (ImportError, AttributeError):
+        return None, None
     config.allow_soft_placement = True
-    if in_order:  # This pass rewrites large sums into a form that the executor below refuses.
+    if in_order:  # This pass rewrites large sums into a form that the single-threaded executor refuses.
         rewrites = config.graph_options.rewrite_options
         rewrites.memory_optimization = rewrites.NO_MEM_OPT
-    return context.FunctionCallOptions("SINGLE_THREADED_EXECUTOR" if in_order else "", config)
+    return context(), FunctionCallOptions("SINGLE_THREADED_EXECUTOR" if in_order else "", config)

@@ -1,4 +1,4 @@
-"""The two convolutions of `convolutions.py` as matrix products, for the shapes at which a CPU does those faster.
+"""The two strided convolutions as matrix products, for the shapes at which a CPU does those faster.
 
 All have stride 2 and no padding, and take images [N, H, W, C] and kernels laid out as TensorFlow's.
 """

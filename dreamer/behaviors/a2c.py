@@ -14,18 +14,23 @@ class A2c(PolicyGradient):
     name = "a2c"
 
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup, setup.config.on_policy.share_encoder)
-        self.opt = Optimizer(setup.context, self.name, self, self.config.opt)
+        super().__init__(setup)
+        self.opt = Optimizer(setup.context, self.name, self, self.settings.opt)
 
     def improve(self, samples: Samples) -> Tensors:
-        config = self.config
+        settings = self.settings
         with self.opt.tape() as tape:
             policy, value = self.predict(samples.observation)
             objective, metrics = self.objective(policy.log_prob(samples.action), samples)
             value_error = samples.mean((samples.returns - value) ** 2)
             entropy = samples.mean(policy.entropy())
-            loss = config.value_scale * value_error - objective - config.entropy * entropy
-        return metrics | self.opt.step(tape, loss) | {"actor_ent": entropy, "critic_error": value_error}
+            loss = settings.value_scale * value_error - objective - settings.entropy * entropy
+        return (
+            metrics
+            | self.opt.step(tape, loss)
+            | policy.entropy_metrics()
+            | {"actor_ent": entropy, "critic_error": value_error}
+        )
 
     def objective(self, log_prob: tf.Tensor, samples: Samples) -> tuple[tf.Tensor, Tensors]:
         return samples.mean(log_prob * samples.advantage), {}

@@ -5,18 +5,21 @@ from typing import Any
 import tensorflow as tf
 
 from dreamer.behaviors.base import Setup
-from dreamer.config import Config
 from dreamer.nets import Dense, Mlp, Module
+from dreamer.nets.settings import MlpSettings
 
 
 class ActionValue(Module):
     """The action enters after the encoder, so that many actions can be scored on one embedding."""
 
-    def __init__(self, setup: Setup, config: Config) -> None:
+    def __init__(self, setup: Setup, settings: MlpSettings) -> None:
         self.encoder = setup.encoder()
-        self.state = Dense(setup.context, self.encoder.size, config.units)
-        self.action = Dense(setup.context, setup.actions, config.units)
-        self.mlp = Mlp(setup.context, config.units, [config.units] * (config.layers - 1), 1, output_scale=0.01)
+        self.state = Dense(setup.context, self.encoder.size, settings.units)
+        self.action = Dense(setup.context, setup.actions, settings.units)
+        widths, act = [settings.units] * (settings.layers - 1), settings.act
+        # The first hidden layer is the sum in `score`. It always has a ReLU, and no norm.
+        norm = "none" if settings.norm == "first" else settings.norm
+        self.mlp = Mlp(setup.context, settings.units, widths, 1, norm=norm, output_scale=0.01, act=act)
 
     def __call__(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
         return self.score(self.embed(observation), action)

@@ -1,137 +1,185 @@
-"""DreamerV2's actor-critic (Hafner et al. 2021, arXiv 2010.02193, section 2.2)."""
-
-from typing import Any
+"""The actor-critic of DreamerV2 (arXiv 2010.02193, section 2.2). Its settings also give DreamerV3's."""
 
 import tensorflow as tf
 
-from dreamer.behaviors.base import Behavior, Mode, Setup
-from dreamer.behaviors.returns import lambda_returns
-from dreamer.nets import Mlp, Optimizer, distributions
-from dreamer.nets.distributions import tfd
+from dreamer.behaviors.base import ALL_ACTION_KINDS, Behavior, Mode, Replayed, Setup
+from dreamer.behaviors.policies import ActionDistribution, Normal, TruncatedNormal
+from dreamer.behaviors.returns import ReturnRange, lambda_returns
+from dreamer.behaviors.settings import ActorCriticSettings, ActorSettings
+from dreamer.nets import Mlp, Optimizer
+from dreamer.nets.distributions import bounded_scale
 from dreamer.nets.heads import scalar_head
-from dreamer.nets.transforms import ReturnRange
 from dreamer.trajectory import Experience, Tensors, Trajectory
 
 sg = tf.stop_gradient
 
 
 class Actor(Mlp):
-    """A one-hot categorical, or a normal truncated to [-1, 1]. Its output is that distribution's `stats`."""
+    """Its output, the `stats`, holds the logits of discrete actions, then locations and scales of continuous ones."""
 
-    def __init__(self, setup: Setup, inputs: int) -> None:
-        self._config, self._discrete = setup.config.actor, setup.discrete
-        outputs = setup.actions if setup.discrete else 2 * setup.actions
-        super().__init__(setup.context, inputs, [self._config.units] * self._config.layers, outputs)
+    def __init__(self, setup: Setup, settings: ActorSettings, inputs: int) -> None:
+        self._settings, self._layout = settings, setup.layout
+        widths, outputs = [settings.units] * settings.layers, setup.layout.size + setup.layout.dims
+        options = {"act": settings.act, "norm": settings.norm, "output_scale": settings.output_scale}
+        super().__init__(setup.context, inputs, widths, outputs, **options)  # type: ignore[arg-type]
 
-    def distribution(self, stats: tf.Tensor) -> Any:
-        if self._discrete:
-            return tfd.OneHotCategorical(stats, dtype=tf.float32)
-        return tfd.Independent(tfd.TruncatedNormal(*self._loc_and_scale(stats), -1.0, 1.0), 1)
-
-    def sample(self, stats: tf.Tensor, noise: tf.random.Generator) -> tf.Tensor:
-        if self._discrete:
-            return distributions.sample_one_hot(tf.nn.softmax(stats), noise.uniform(tf.shape(stats)[:-1]))
-        loc, scale = self._loc_and_scale(stats)
-        return distributions.sample_truncated(loc, scale, noise.uniform(tf.shape(loc)), self._config.exact_gradient)
-
-    def mode(self, stats: tf.Tensor) -> tf.Tensor:
-        return distributions.most_likely(stats) if self._discrete else self._loc_and_scale(stats)[0]
+    def distribution(self, stats: tf.Tensor, legal: tf.Tensor | None = None) -> ActionDistribution:
+        return ActionDistribution(self._layout, stats, legal, self._continuous)
 
     def saturation(self, stats: tf.Tensor) -> tf.Tensor:
-        """Where tanh is flat the location gets no gradient, and the actor learns to steer by its scale instead."""
-        return tf.reduce_mean(tf.reduce_sum(tf.nn.relu(tf.abs(tf.split(stats, 2, -1)[0]) - 2) ** 2, -1))
+        """A cost for locations deep in tanh's flat ends, where they get no gradient and would stay for good."""
+        loc = stats[..., sum(self._layout.choices) : self._layout.size]
+        return tf.reduce_mean(tf.reduce_sum(tf.nn.relu(tf.abs(loc) - 2) ** 2, -1))
 
-    def _loc_and_scale(self, stats: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        loc, scale = tf.split(stats, 2, -1)
-        return tf.tanh(loc), distributions.bounded_scale(scale, self._config.min_std)
+    def _continuous(self, stats: tf.Tensor) -> Normal:
+        (loc, scale), least = tf.split(stats, 2, -1), self._settings.min_std
+        if self._settings.dist == "normal":
+            return Normal(tf.tanh(loc), (1 - least) * tf.sigmoid(scale + 2) + least)
+        return TruncatedNormal(tf.tanh(loc), bounded_scale(scale, least), self._settings.exact_gradient)
 
 
 class ActorCritic(Behavior):
-    """Learns in imagination only: its gradients pass through the rollout itself."""
+    """Learns in imagination only, since its gradients may pass through the rollout itself."""
 
+    Settings = ActorCriticSettings
+    settings: ActorCriticSettings
+    action_kinds = ALL_ACTION_KINDS
     needs_model = True
-    counts_arrival_reward = True
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        context, config, inputs = setup.context, setup.config, setup.encoder().size
-        self.actor = Actor(setup, inputs)
-        self.critic = scalar_head(context, inputs, config.critic)
-        self.slow_critic = scalar_head(context, inputs, config.critic)
-        self.actor_opt = Optimizer(context, "actor", self.actor, config.actor_opt)
-        self.critic_opt = Optimizer(context, "critic", self.critic, config.critic_opt)
-        self.return_range = ReturnRange() if config.return_norm else None
+        context, settings, inputs = setup.context, self.settings, setup.encoder().size
+        self.actor = Actor(setup, settings.actor, inputs)
+        self.critic = scalar_head(context, settings.critic, inputs)
+        self.slow_critic = scalar_head(context, settings.critic, inputs)
+        if settings.slow_critic == "regularizer":
+            self.slow_critic.follow(self.critic)
+        self.actor_opt = Optimizer(context, "actor", self.actor, settings.actor_opt)
+        self.critic_opt = Optimizer(context, "critic", self.critic, settings.critic_opt)
+        self.return_range = ReturnRange() if settings.return_norm else None
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
-        automatic = "reinforce" if setup.discrete else "dynamics"
-        gradient = automatic if config.actor_grad == "auto" else config.actor_grad
-        self._dynamics_share = {"reinforce": 0.0, "dynamics": 1.0, "both": config.actor_grad_mix}[gradient]
+        self.counts_arrival_reward = settings.arrival_reward
+        shares = {"reinforce": 0.0, "dynamics": 1.0, "both": settings.actor_grad_mix}
+        self._dynamics_share = shares.get(settings.actor_grad, 0.0 if setup.layout.choices else 1.0)
 
     def act(self, observation: tf.Tensor, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
-        stats = self.actor(observation)
-        return self.actor.mode(stats) if mode == "eval" else self.actor.sample(stats, noise), {}
+        policy = self.actor.distribution(self.actor(observation), self.setup.legal(observation))
+        action = policy.sample(noise) if mode == "train" or self.settings.actor.eval_sample else policy.mode()
+        return tf.clip_by_value(action, -1.0, 1.0), {}
 
     def value(self, observation: tf.Tensor) -> tf.Tensor:
         return self.critic.predict(observation)
 
     def update(self, experience: Experience) -> tuple[Tensors, tf.Tensor]:
-        config = self.setup.config
+        metrics, errors, _ = self._update(experience, None)
+        return metrics, errors
+
+    def update_with_replay(self, experience: Experience, replayed: Replayed) -> tuple[Tensors, tf.Tensor | None]:
+        if not self.settings.replay_critic:
+            return super().update_with_replay(experience, replayed)
+        metrics, _, gradient = self._update(experience, replayed)
+        return metrics, gradient
+
+    def returns(self, trajectory: Trajectory, value: tf.Tensor) -> tf.Tensor:
+        """Lambda-returns [H, N], with the discount g.
+
+        DreamerV2   R[t] = r[t]   + g[t]   * ((1 - lambda) * v[t+1] + lambda * R[t+1])     with `arrival_reward`
+        DreamerV3   R[t] = r[t+1] + g[t+1] * ((1 - lambda) * v[t+1] + lambda * R[t+1])
+        """
+        if self.settings.arrival_reward:  # Move rewards and discounts one row on, so that the second form applies.
+            reward, discount = (tf.pad(x[:-1], [[1, 0], [0, 0]]) for x in (trajectory.reward, trajectory.discount))
+            trajectory = trajectory._replace(reward=reward, discount=discount)
+        return lambda_returns(trajectory, value, lambda_=self.settings.discount_lambda)
+
+    def actor_loss(self, trajectory: Trajectory, value: tf.Tensor, returns: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
+        """-(log pi(a) * sg(R - v) + actor_ent * entropy) under REINFORCE. The dynamics gradient has R for that product.
+
+        The action that is taken at row t is stored in row t + 1.
+
+        features   f0   f1   f2   f3
+        action          a1   a2   a3
+        earns           R1   R2   .      DreamerV2, whose values include the reward on arrival
+        earns           R0   R1   R2     DreamerV3
+        baseline        v0   v1   v2
+        """
+        settings, steps = self.settings, returns.shape[0] - self.settings.arrival_reward
+        taken, legal = slice(1, steps + 1), self.setup.legal(trajectory.observation)
+        stats, earned = trajectory.extras["stats"][taken], returns[-steps:]
+        policy = self.actor.distribution(stats, None if legal is None else legal[:steps])
+        scale = self.return_range.update(returns) if self.return_range else 1.0
+        objective = self._dynamics_share * earned / scale if self._dynamics_share else 0.0
+        if self._dynamics_share < 1:
+            advantage = sg(earned - value[:steps]) / scale
+            objective += (1 - self._dynamics_share) * policy.log_prob(sg(trajectory.action[taken])) * advantage
+        loss = -tf.reduce_mean(self._weights(trajectory)[:steps] * (objective + settings.actor_ent * policy.entropy()))
+        if settings.actor.saturation_cost and self.setup.layout.dims:
+            loss += settings.actor.saturation_cost * self.actor.saturation(stats)
+        return loss, policy.entropy_metrics()
+
+    def critic_loss(self, features: tf.Tensor, returns: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+        """-log p(sg R | f). DreamerV3 adds the same loss for the slow critic's prediction."""
+        output = self.critic(features)
+        log_prob = self.critic.log_prob(output, sg(returns))
+        if self.settings.slow_critic == "regularizer":
+            log_prob += self.critic.log_prob(output, sg(self.slow_critic.predict(sg(features))))
+        return -tf.reduce_mean(weight * log_prob)
+
+    def replay_returns(self, replayed: Replayed, imagined: tf.Tensor) -> tf.Tensor:
+        """Returns [T - 1, B] of the real rewards. They bootstrap from the `imagined` return [N] of each real state."""
+        real, rows = replayed.trajectory, range(replayed.trajectory.reward.shape[0])
+        value = tf.transpose(tf.reshape(imagined, (real.reward.shape[1], -1)))
+        if len(starts := rows[replayed.starts]) < len(rows):  # The critic stands in where nothing was imagined.
+            value = tf.tensor_scatter_nd_update(self._bootstrap(real.observation), [[row] for row in starts], value)
+        return self.returns(real, value)
+
+    def _update(self, experience: Experience, replayed: Replayed | None) -> tuple[Tensors, tf.Tensor, tf.Tensor | None]:
         with self.actor_opt.tape() as actor_tape:
             trajectory = experience(self._imagined_policy)
-            bootstrap = self.slow_critic if config.slow_critic == "target" else self.critic
-            value = bootstrap.predict(trajectory.observation)
+            value = self._bootstrap(trajectory.observation)
             returns = self.returns(trajectory, value)
             actor_loss, metrics = self.actor_loss(trajectory, value, returns)
         with self.critic_opt.tape() as critic_tape:
-            critic_loss = self.critic_loss(trajectory, returns)
-        metrics |= self.actor_opt.step(actor_tape, actor_loss) | self.critic_opt.step(critic_tape, critic_loss)
+            critic_loss = self.critic_loss(sg(trajectory.observation[:-1]), returns, self._weights(trajectory))
+        total, gradient = critic_loss, None
+        if replayed:
+            total, metrics["replay_critic_loss"], gradient = self._add_replay_loss(
+                critic_tape, total, replayed, returns
+            )
+        metrics |= self.actor_opt.step(actor_tape, actor_loss) | self.critic_opt.step(critic_tape, total)
+        self._move_slow_critic()
+        metrics |= {"critic_loss": critic_loss, "critic_target": tf.reduce_mean(returns)}
+        return metrics | {"imagined_reward": tf.reduce_mean(trajectory.reward)}, returns - value[:-1], gradient
 
-        due = tf.cast(self.updates % config.slow_target_update == 0, tf.float32)
-        self.slow_critic.follow(self.critic, tf.where(self.updates == 0, 1.0, due * config.slow_target_fraction))
-        self.updates.assign_add(1)
-        metrics |= {"critic_target": tf.reduce_mean(returns), "imagined_reward": tf.reduce_mean(trajectory.reward)}
-        return metrics, returns - value[:-1]
-
-    def returns(self, trajectory: Trajectory, value: tf.Tensor) -> tf.Tensor:
-        """R[t] = r[t] + g[t] * ((1 - lambda) * v[t+1] + lambda * R[t+1]), as [H, N].
-
-        DreamerV2's value includes the reward on arrival, so these are lambda-returns one row late.
-        """
-        reward, discount = (tf.pad(x[:-1], [[1, 0], [0, 0]]) for x in (trajectory.reward, trajectory.discount))
-        late = trajectory._replace(reward=reward, discount=discount)
-        return lambda_returns(late, value, lambda_=self.setup.config.discount_lambda)
-
-    def actor_loss(self, trajectory: Trajectory, value: tf.Tensor, returns: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
-        """Equation 6, for t = 0 .. H-2. The action taken at row t is stored in row t + 1 and earns R[t+1].
-
-        features   f0   f1   f2   f3
-        action          a1   a2   .
-        return          R1   R2
-        baseline   v0   v1
-        """
-        config, stats = self.setup.config, trajectory.extras["stats"][1:-1]
-        policy = self.actor.distribution(stats)
-        scale = self.return_range.update(returns) if self.return_range else 1.0
-        objective = self._dynamics_share * returns[1:] / scale if self._dynamics_share else 0.0
-        if self._dynamics_share < 1:
-            advantage = sg(returns[1:] - value[:-2]) / scale
-            objective += (1 - self._dynamics_share) * policy.log_prob(sg(trajectory.action[1:-1])) * advantage
-        entropy = policy.entropy()
-        loss = -tf.reduce_mean(trajectory.weight[:-2] * (objective + config.actor_ent * entropy))
-        if config.actor.saturation_cost and not self.setup.discrete:
-            loss += config.actor.saturation_cost * self.actor.saturation(stats)
-        return loss, {"actor_ent": tf.reduce_mean(entropy)}
-
-    def critic_loss(self, trajectory: Trajectory, returns: tf.Tensor) -> tf.Tensor:
-        """Equation 5, for t = 0 .. H-1."""
-        features = sg(trajectory.observation[:-1])
-        output = self.critic(features)
-        log_prob = self.critic.log_prob(output, sg(returns))
-        if self.setup.config.slow_critic == "regularizer":
-            log_prob += self.critic.log_prob(output, self.slow_critic.predict(features))
-        return -tf.reduce_mean(trajectory.weight[:-1] * log_prob)
+    def _add_replay_loss(
+        self, critic_tape: tf.GradientTape, total: tf.Tensor, replayed: Replayed, returns: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        """The critic's new total, its loss on the real states, and the weighted gradient of that for their features."""
+        features, targets = replayed.trajectory.observation, self.replay_returns(replayed, returns[0])
+        with critic_tape, tf.GradientTape(watch_accessed_variables=False) as features_tape:
+            features_tape.watch(features)
+            loss = self.critic_loss(features[:-1], targets, tf.cast(~replayed.trajectory.last[:-1], tf.float32))
+            total += self.settings.replay_critic * loss
+        rows = float(targets.shape.num_elements())  # The gradient of a mean would underflow in float16.
+        gradient = tf.cast(features_tape.gradient(loss, features, tf.constant(rows)), tf.float32)
+        return total, loss, self.settings.replay_critic / rows * gradient
 
     def _imagined_policy(self, features: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         # The loss reuses these stats. Under REINFORCE the action is detached, so the tape skips the model.
         stats = self.actor(features)
-        action = self.actor.sample(stats if self._dynamics_share else sg(stats), self.setup.context.noise)
-        return action, {"stats": stats}
+        policy = self.actor.distribution(stats if self._dynamics_share else sg(stats), self.setup.legal(features))
+        return policy.sample(self.setup.context.noise), {"stats": stats}
+
+    def _bootstrap(self, features: tf.Tensor) -> tf.Tensor:
+        return (self.slow_critic if self.settings.slow_critic == "target" else self.critic).predict(features)
+
+    def _weights(self, trajectory: Trajectory) -> tf.Tensor:
+        """How much each of the first H states counts. If its reward is not its own, it has to survive its discount."""
+        return trajectory.weight[:-1] if self.settings.arrival_reward else trajectory.weight[1:]
+
+    def _move_slow_critic(self) -> None:
+        settings = self.settings
+        rate = tf.cast(self.updates % settings.slow_target_update == 0, tf.float32) * settings.slow_target_fraction
+        if settings.slow_critic == "target":  # It starts with weights of its own, which the first update replaces.
+            rate = tf.where(self.updates == 0, 1.0, rate)
+        self.slow_critic.follow(self.critic, rate)
+        self.updates.assign_add(1)

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from dreamer.behaviors.a2c import A2c
 from dreamer.behaviors.policy_gradient import Samples
+from dreamer.behaviors.settings import PpoSettings
 from dreamer.nets.minibatches import in_minibatches
 from dreamer.trajectory import Tensors
 
@@ -19,11 +20,11 @@ class Ppo(A2c):
     name = "ppo"
 
     def improve(self, samples: Samples) -> Tensors:
-        config, noise = self.config, self.setup.context.noise
-        return in_minibatches(super().improve, samples.standardized(), config.epochs, config.minibatches, noise)
+        settings, noise = self.settings, self.setup.context.noise
+        return in_minibatches(super().improve, samples.standardized(), settings.epochs, settings.minibatches, noise)
 
     def objective(self, log_prob: tf.Tensor, samples: Samples) -> tuple[tf.Tensor, Tensors]:
-        clip, log_ratio = self.setup.config.ppo.clip, samples.log_ratio(log_prob)
+        clip, log_ratio = PpoSettings.of(self.setup.config).clip, samples.log_ratio(log_prob)
         ratio = tf.exp(log_ratio)
         clipped = tf.cast(tf.abs(ratio - 1) > clip, tf.float32)
         metrics = {"ppo_clipped": samples.mean(clipped), "ppo_kl": samples.mean(ratio - 1 - log_ratio)}

@@ -1,13 +1,15 @@
 """QR-DQN (Dabney et al. 2018, arXiv 1710.10044)."""
 
+import math
 from typing import Any
 
 import tensorflow as tf
 
 from dreamer.behaviors.base import Behavior, Mode, Setup
+from dreamer.behaviors.policies import epsilon_greedy, greedy, only_legal
 from dreamer.behaviors.returns import n_step_returns, without_advantage
+from dreamer.behaviors.settings import QrDqnSettings
 from dreamer.nets import Mlp, Module, Optimizer
-from dreamer.nets.distributions import epsilon_greedy, most_likely
 from dreamer.nets.layers import leading
 from dreamer.trajectory import Experience, Tensors, Trajectory
 
@@ -32,12 +34,10 @@ def of_action(values: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
 
 
 class QuantileNetwork(Module):
-    def __init__(self, setup: Setup) -> None:
-        config = setup.config.qrdqn
-        self._dueling, self._shape = config.dueling, (setup.actions + config.dueling, config.quantiles)
+    def __init__(self, setup: Setup, settings: QrDqnSettings) -> None:
+        self._dueling, self._shape = settings.dueling, (setup.actions + settings.dueling, settings.quantiles)
         self.encoder = setup.encoder()
-        widths, outputs = [config.units] * config.layers, self._shape[0] * self._shape[1]
-        self.mlp = Mlp(setup.context, self.encoder.size, widths, outputs, norm=True, output_scale=0.01)
+        self.mlp = Mlp.of(setup.context, settings, self.encoder.size, math.prod(self._shape), output_scale=0.01)
 
     def __call__(self, observation: Any) -> tf.Tensor:
         """[..., A, quantiles]"""
@@ -50,38 +50,39 @@ class QuantileNetwork(Module):
 
 
 class QrDqn(Behavior):
+    Settings = QrDqnSettings
+    settings: QrDqnSettings
     action_kinds = ("discrete",)
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.config = setup.config.qrdqn
-        self.network, self.target = QuantileNetwork(setup), QuantileNetwork(setup)
+        self.network, self.target = QuantileNetwork(setup, self.settings), QuantileNetwork(setup, self.settings)
         self.target.follow(self.network)
-        self.opt = Optimizer(setup.context, "qrdqn", self.network, self.config.opt)
+        self.opt = Optimizer(setup.context, "qrdqn", self.network, self.settings.opt)
 
     def act(self, observation: Any, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
-        q = self._q_values(observation)
-        return most_likely(q) if mode == "eval" else epsilon_greedy(q, self.config.epsilon, noise), {}
+        q, legal = self._q_values(observation), self.setup.legal(observation)
+        return greedy(q, legal) if mode == "eval" else epsilon_greedy(q, legal, self.settings.epsilon, noise), {}
 
     def value(self, observation: Any) -> tf.Tensor:
-        return tf.reduce_max(self._q_values(observation), -1) / self.config.reward_scale
+        q = only_legal(self._q_values(observation), self.setup.legal(observation))
+        return tf.reduce_max(q, -1) / self.settings.reward_scale
 
     def return_quantiles(self, observation: Any) -> tf.Tensor:
-        return self.network(observation) / self.config.reward_scale
+        return self.network(observation) / self.settings.reward_scale
 
     def update(self, experience: Experience) -> tuple[Tensors, tf.Tensor]:
-        config, noise = self.config, self.setup.context.noise
-        trajectory = experience(lambda seen: (epsilon_greedy(self._q_values(seen), config.epsilon_imagined, noise), {}))
+        settings, trajectory = self.settings, experience(self._imagined_policy)
         with self.opt.tape() as tape:
             quantiles = self.network(trajectory.observation)
             predicted = of_action(quantiles[:-1], trajectory.action[1:])
             targets, gap = self.targets(trajectory, tf.stop_gradient(quantiles))
             loss = tf.reduce_mean(trajectory.weight[1:] * quantile_loss(predicted, targets))
         metrics = self.opt.step(tape, loss)
-        self.target.follow(self.network, config.target_rate)
+        self.target.follow(self.network, settings.target_rate)
 
-        metrics["qrdqn_value"] = tf.reduce_mean(predicted) / config.reward_scale
-        metrics["qrdqn_gap"] = tf.reduce_mean(gap) / config.reward_scale
+        metrics["qrdqn_value"] = tf.reduce_mean(predicted) / settings.reward_scale
+        metrics["qrdqn_gap"] = tf.reduce_mean(gap) / settings.reward_scale
         return metrics, tf.reduce_mean(targets - predicted, -1)
 
     def targets(self, trajectory: Trajectory, online: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -89,14 +90,19 @@ class QrDqn(Behavior):
 
         T[t] = n-step return - the gaps of the later actions in it + advantage_learning * gap[t]
         """
-        config = self.config
+        settings = self.settings
         slow = self.target(trajectory.observation)
-        greedy = of_action(slow, most_likely(tf.reduce_mean(online if config.double else slow, -1)))
-        gap = tf.reduce_mean(of_action(slow[:-1], trajectory.action[1:]) - greedy[:-1], -1)
-        correction = gap if config.gap_correction else tf.zeros_like(gap)
-        trajectory = trajectory._replace(reward=config.reward_scale * trajectory.reward)
-        returns = n_step_returns(without_advantage(trajectory, correction), greedy, steps=config.n_step)
-        return returns + (correction + config.advantage_learning * gap)[..., None], gap
+        chooser = tf.reduce_mean(online if settings.double else slow, -1)
+        best = of_action(slow, greedy(chooser, self.setup.legal(trajectory.observation)))
+        gap = tf.reduce_mean(of_action(slow[:-1], trajectory.action[1:]) - best[:-1], -1)
+        correction = gap if settings.gap_correction else tf.zeros_like(gap)
+        trajectory = trajectory._replace(reward=settings.reward_scale * trajectory.reward)
+        returns = n_step_returns(without_advantage(trajectory, correction), best, steps=settings.n_step)
+        return returns + (correction + settings.advantage_learning * gap)[..., None], gap
+
+    def _imagined_policy(self, observation: Any) -> tuple[tf.Tensor, Tensors]:
+        q, legal = self._q_values(observation), self.setup.legal(observation)
+        return epsilon_greedy(q, legal, self.settings.epsilon_imagined, self.setup.context.noise), {}
 
     def _q_values(self, observation: Any) -> tf.Tensor:
         return tf.reduce_mean(self.network(observation), -1)

@@ -1,4 +1,4 @@
-"""Returns. Entry t is what follows row t, so it starts with the reward of row t + 1.
+"""Returns. R[t] is what is earned after row t, so it starts with the reward of row t + 1.
 
 row       0     1     2     3
 reward    .     r1    r2    r3
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from dreamer.nets import Module
 from dreamer.trajectory import Trajectory
 
 
@@ -53,7 +54,7 @@ class Transitions(NamedTuple):
 
 
 def n_step_transitions(trajectory: Trajectory, *, steps: int) -> Transitions:
-    """For learners that evaluate the two ends of a return and no row between them."""
+    """The first and last observation of each n-step return, for learners that need no row between them."""
     rows, batch = trajectory.reward.shape
     count = max(rows - steps, 1)
     reward, discount = tf.zeros((count, batch)), tf.ones((count, batch))
@@ -81,3 +82,22 @@ def without_advantage(trajectory: Trajectory, advantage: tf.Tensor) -> Trajector
     acted (Harutyunyan et al. 2016, arXiv 1602.04951). Add advantage[t] to R[t] for an action value.
     """
     return trajectory._replace(reward=trajectory.reward - tf.pad(advantage, [[1, 0], [0, 0]]))
+
+
+def percentiles(x: tf.Tensor, *shares: float) -> list[tf.Tensor]:
+    """Of all entries of x, interpolated linearly."""
+    ordered = tf.sort(tf.reshape(x, (-1,)))
+    places = [divmod(share * (ordered.shape[0] - 1), 1) for share in shares]
+    return [(1 - rest) * ordered[int(index)] + rest * ordered[int(index) + (rest > 0)] for index, rest in places]
+
+
+class ReturnRange(Module):
+    """DreamerV3's scale for advantages: a running range from the 5th to the 95th percentile of returns, at least 1."""
+
+    def __init__(self) -> None:
+        self.range = tf.Variable(0.0, trainable=False)
+
+    def update(self, returns: tf.Tensor) -> tf.Tensor:
+        low, high = percentiles(tf.stop_gradient(returns), 0.05, 0.95)
+        step = 0.01 * (high - low - self.range)
+        return tf.maximum(1.0, self.range.assign_add(tf.where(tf.math.is_finite(step), step, 0.0)))

@@ -1,5 +1,9 @@
 """The settings of each behaviour learner."""
 
+import warnings
+from collections.abc import Collection
+from typing import Any
+
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import NON_NEGATIVE, POSITIVE, SHARE, WIDTH, between, one_of
 from dreamer.config.schema import When
@@ -23,6 +27,20 @@ def with_learner(*names: str) -> When:
 
 def clipped(lr: float, eps: float = 1e-5) -> OptimizerSettings:
     return OptimizerSettings(lr=lr, eps=eps, clip=40.0)
+
+
+def fit_window(learner: str, steps: int, config: Config, chosen: Collection[str]) -> dict[str, Any]:
+    """An n-step return needs n transitions. The window grows to hold them, unless the user has chosen its length."""
+    key, spare = ("imag_horizon", 0) if config.agent == "dreamer" else ("dataset.length", 1)
+    if learner not in learners(config) or steps + spare <= config[key]:
+        return {}
+    problem = f"{learner}.n_step is {steps}, which needs {key} to be {steps + spare} or more, not {config[key]}."
+    if config.preset_version == 1 or f"{learner}.n_step" not in chosen:  # Such commands have always run.
+        warnings.warn(f"{problem} Returns are cut to {config[key] - spare} steps.", stacklevel=2)
+        return {}
+    if key in chosen:
+        raise UserError(problem)
+    return {key: steps + spare}
 
 
 class ActorSettings(MlpSettings):
@@ -73,6 +91,13 @@ class NormedMlpSettings(MlpSettings):
     norm: str = setting("first", "before each activation; first is a LayerNorm in the first layer alone", NORMS)
 
 
+class NStepSettings(NormedMlpSettings):
+    n_step: int = setting(3, "steps in a return", N_STEP)
+
+    def adjusted(self, config: Config, chosen: Collection[str]) -> dict[str, Any]:
+        return fit_window(self._prefix.rstrip("."), self.n_step, config, chosen)
+
+
 class MpoSettings(NormedMlpSettings, section="mpo", when=with_learner("mpo")):
     """MPO"""
 
@@ -94,7 +119,7 @@ class MpoSettings(NormedMlpSettings, section="mpo", when=with_learner("mpo")):
     critic_opt: OptimizerSettings = setting(clipped(2e-4))
 
 
-class QrDqnSettings(NormedMlpSettings, section="qrdqn", when=with_learner("qrdqn")):
+class QrDqnSettings(NStepSettings, section="qrdqn", when=with_learner("qrdqn")):
     """QR-DQN"""
 
     quantiles: int = setting(32, "", between(1, 1024))
@@ -112,36 +137,33 @@ class QrDqnSettings(NormedMlpSettings, section="qrdqn", when=with_learner("qrdqn
     opt: OptimizerSettings = setting(clipped(2e-4))
 
 
-class ApexSettings(NormedMlpSettings, section="apex", when=with_learner("apex")):
+class ApexSettings(NStepSettings, section="apex", when=with_learner("apex")):
     """Ape-X's DQN"""
 
     layers: int = setting(1, "hidden layers", between(1, 100))
     units: int = setting(512, "in each", WIDTH)
-    n_step: int = setting(3, "steps in a return", N_STEP)
     target_every: int = setting(2500, "updates between copies to the target network", POSITIVE)
     epsilon: float = setting(0.4, "environment i of N explores with epsilon^(1 + spread * i / (N - 1))", SHARE)
     epsilon_spread: float = setting(7.0, "that spread", NON_NEGATIVE)
     opt: OptimizerSettings = setting(clipped(6.25e-5, eps=1e-7))
 
 
-class DdpgSettings(NormedMlpSettings, section="ddpg", when=with_learner("ddpg")):
+class DdpgSettings(NStepSettings, section="ddpg", when=with_learner("ddpg")):
     """DDPG"""
 
     layers: int = setting(2, "hidden layers", between(1, 100))
     units: int = setting(256, "in each", WIDTH)
-    n_step: int = setting(3, "steps in a return", N_STEP)
     noise: float = setting(0.2, "the scale of Gaussian exploration", NON_NEGATIVE)
     target_rate: float = setting(0.01, "how far the target networks follow per update", SHARE)
     actor_opt: OptimizerSettings = setting(clipped(3e-4, eps=1e-7))
     critic_opt: OptimizerSettings = setting(clipped(1e-3, eps=1e-7))
 
 
-class QtOptSettings(NormedMlpSettings, section="qtopt", when=with_learner("qtopt")):
+class QtOptSettings(NStepSettings, section="qtopt", when=with_learner("qtopt")):
     """QT-Opt"""
 
     layers: int = setting(2, "hidden layers", between(1, 100))
     units: int = setting(64, "in each", WIDTH)
-    n_step: int = setting(3, "steps in a return", N_STEP)
     samples: int = setting(60, "actions per round of the cross-entropy method", between(2, 10_000))
     elites: int = setting(6, "the best of them, which the next round is fitted to", between(2, 10_000))
     refits: int = setting(2, "rounds after the first", between(0, 100))

@@ -6,8 +6,8 @@ import tensorflow as tf
 
 from dreamer.behaviors.base import Setup
 from dreamer.behaviors.policy_gradient import PolicyGradient, Samples
+from dreamer.behaviors.settings import TrpoSettings
 from dreamer.nets import Optimizer
-from dreamer.nets.distributions import tfd
 from dreamer.nets.minibatches import in_minibatches
 from dreamer.trajectory import Tensors
 
@@ -28,33 +28,36 @@ def conjugate_gradients(product: Callable[[tf.Tensor], tf.Tensor], target: tf.Te
 
 
 class Trpo(PolicyGradient):
+    can_share_encoder = False  # The critic's steps must not move the policy.
+
     def __init__(self, setup: Setup) -> None:
-        super().__init__(setup, share_encoder=False)  # The critic's steps must not move the policy.
-        self.critic_opt = Optimizer(setup.context, "critic", self.critic, self.config.opt)
+        super().__init__(setup)
+        self.critic_opt = Optimizer(setup.context, "critic", self.critic, self.settings.opt)
 
     def improve(self, samples: Samples) -> Tensors:
-        config, noise = self.config, self.setup.context.noise
+        settings, noise = self.settings, self.setup.context.noise
         metrics = self.improve_policy(samples.standardized()) if self._weights() else {}
-        return metrics | in_minibatches(self._fit_critic, samples, config.epochs, config.minibatches, noise)
+        return metrics | in_minibatches(self._fit_critic, samples, settings.epochs, settings.minibatches, noise)
 
     def improve_policy(self, samples: Samples) -> Tensors:
         """Maximise mean(ratio * A) subject to KL(old || new) <= max_kl. The bound falls as learning rates do."""
-        config = self.setup.config.trpo
-        max_kl = config.max_kl * self.setup.context.lr_factor
-        old = tf.nest.map_structure(tf.stop_gradient, self.actor(samples.observation), expand_composites=True)
+        settings = TrpoSettings.of(self.setup.config)
+        max_kl = settings.max_kl * self.setup.context.lr_factor
+        stats = tf.stop_gradient(self.actor.stats(self.actor.encoder(samples.observation)))
+        old = self.actor.distribution(stats, samples.observation)
 
         def objective() -> tf.Tensor:
             policy = self.actor(samples.observation)
             ratio = tf.exp(samples.log_ratio(policy.log_prob(samples.action)))
-            return samples.mean(ratio * samples.advantage + self.config.entropy * policy.entropy())
+            return samples.mean(ratio * samples.advantage + self.settings.entropy * policy.entropy())
 
         def kl() -> tf.Tensor:
-            return samples.mean(tfd.kl_divergence(old, self.actor(samples.observation)))
+            return samples.mean(old.kl(self.actor(samples.observation)))
 
         def fisher(vector: tf.Tensor) -> tf.Tensor:
-            return self._gradient(lambda: tf.reduce_sum(self._gradient(kl) * vector)) + config.damping * vector
+            return self._gradient(lambda: tf.reduce_sum(self._gradient(kl) * vector)) + settings.damping * vector
 
-        direction = conjugate_gradients(fisher, self._gradient(objective), config.cg_steps)
+        direction = conjugate_gradients(fisher, self._gradient(objective), settings.cg_steps)
         full_step = direction * tf.sqrt(2 * max_kl / tf.reduce_sum(direction * fisher(direction)))
         start, before = _flat(self._weights()), objective()
 
@@ -64,7 +67,7 @@ class Trpo(PolicyGradient):
 
         tries, accepted = tf.while_loop(lambda tries, accepted: ~accepted & (tries < TRIES), attempt, (0.0, False))
         self._assign(tf.where(accepted, _flat(self._weights()), start))
-        return {
+        return old.entropy_metrics() | {
             "trpo_kl": kl(),
             "trpo_tries": tries,
             "trpo_accepted": accepted,

@@ -1,6 +1,21 @@
+from .context import Context
+from .decoders import Decoder
+from .encoders import Encoder
 from .heads import BinaryHead, GaussianHead, TwoHotHead
-from .layers import Dense, Mlp
-from .module import Context, Module
+from .layers import Dense, Layer, Mlp
+from .module import Module
 from .optimizer import Optimizer
 
-__all__ = ["BinaryHead", "Context", "Dense", "GaussianHead", "Mlp", "Module", "Optimizer", "TwoHotHead"]
+__all__ = [
+    "BinaryHead",
+    "Context",
+    "Decoder",
+    "Dense",
+    "Encoder",
+    "GaussianHead",
+    "Layer",
+    "Mlp",
+    "Module",
+    "Optimizer",
+    "TwoHotHead",
+]

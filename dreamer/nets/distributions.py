@@ -1,8 +1,10 @@
-"""Sampling for latents and actions. Likelihoods, entropies and KLs are TensorFlow Probability's.
+"""Sampling for latents and actions.
 
-Samples take their noise as an argument, so that it is drawn in bulk outside time loops and
-follows the agent's seed under XLA too. TensorFlow Probability's samplers can do neither.
+Each sampler takes its random numbers as an argument. They can then be drawn for a whole time loop at once, and they
+follow the agent's seed under XLA too. TensorFlow Probability's samplers allow neither.
 """
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -32,10 +34,18 @@ def most_likely(scores: tf.Tensor) -> tf.Tensor:
     return tf.one_hot(tf.argmax(scores, -1), scores.shape[-1])
 
 
-def epsilon_greedy(scores: tf.Tensor, epsilon: float | tf.Tensor, noise: tf.random.Generator) -> tf.Tensor:
-    """The same, except that with the chance `epsilon` the choice is uniform."""
-    probs = (1 - epsilon) * most_likely(scores) + epsilon / scores.shape[-1]
-    return sample_one_hot(probs, noise.uniform(tf.shape(scores)[:-1]))
+def per_group(function: Callable[[tf.Tensor], tf.Tensor], x: tf.Tensor, sizes: Sequence[int]) -> tf.Tensor:
+    """Split the last axis into groups of these sizes, apply `function` to each, and join the results."""
+    if len(sizes) == 1:
+        return function(x)
+    if len(set(sizes)) > 1:
+        return tf.concat([function(group) for group in tf.split(x, list(sizes), -1)], -1)
+    y = function(tf.reshape(x, (*x.shape[:-1], len(sizes), sizes[0])))
+    return tf.reshape(y, (*x.shape[:-1], -1))
+
+
+def standard_normal(noise: tf.random.Generator, shape: tf.Tensor) -> tf.Tensor:
+    return noise.normal(shape)
 
 
 def standard_truncated(low: tf.Tensor, high: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:

@@ -1,23 +1,35 @@
 """Heads for one number per state. Each offers a prediction and a loss, both [...] for features [..., F]."""
 
+from typing import Any
+
+import numpy as np
 import tensorflow as tf
 
-from dreamer.config import Config
+from dreamer.nets.context import Context
 from dreamer.nets.distributions import tfd
 from dreamer.nets.layers import Mlp
-from dreamer.nets.module import Context
-from dreamer.nets.transforms import symexp
+from dreamer.nets.settings import HeadSettings
 
 
 class Head(Mlp):
-    """It leaves out the first `skip` features."""
+    """An MLP that ignores the first `skip` features."""
 
     outputs = 1
 
     def __init__(
-        self, context: Context, inputs: int, layers: int, units: int, zero_init: bool = False, *, skip: int = 0
+        self,
+        context: Context,
+        inputs: int,
+        layers: int,
+        units: int,
+        zero_init: bool = False,
+        *,
+        skip: int = 0,
+        act: str = "elu",
+        norm: str = "none",
     ) -> None:
-        super().__init__(context, inputs - skip, [units] * layers, self.outputs, output_scale=0.0 if zero_init else 1.0)
+        scale = 0.0 if zero_init else 1.0
+        super().__init__(context, inputs - skip, [units] * layers, self.outputs, norm=norm, output_scale=scale, act=act)
         self._skip = skip
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
@@ -59,31 +71,35 @@ class BinaryHead(Head):
 class TwoHotHead(Head):
     """DreamerV3's classification over exponentially spaced bins, whose gradients ignore the target's scale."""
 
-    outputs = 255
-    middle = outputs // 2
-
-    def bins(self) -> tf.Tensor:
-        positive = symexp(tf.linspace(0.0, 20.0, self.middle + 1))
-        return tf.concat([-positive[:0:-1], positive], 0)
+    def __init__(self, *arguments: Any, bins: int = 255, limit: float = 20.0, **options: Any) -> None:
+        positive = np.expm1(np.linspace(0, limit, bins // 2 + 1)[1:]).astype(np.float32)
+        self._bins = np.concatenate([-positive[::-1], [0], positive], dtype=np.float32)
+        self.outputs = len(self._bins)
+        super().__init__(*arguments, **options)
 
     def mean(self, output: tf.Tensor) -> tf.Tensor:
-        # The outer bins are near 5e8: mirrored ones must cancel first, or rounding swamps the result.
-        probs = tf.nn.softmax(output)
-        balance = probs[..., self.middle + 1 :] - tf.reverse(probs[..., : self.middle], [-1])
-        return tf.reduce_sum(balance * self.bins()[self.middle + 1 :], -1)
+        # The outer bins are near 5e8. Mirrored ones must cancel first, or rounding swamps the result.
+        middle = self.outputs // 2
+        negative, _, positive = tf.split(tf.nn.softmax(output), [middle, 1, middle], -1)
+        return tf.reduce_sum((positive - tf.reverse(negative, [-1])) * self._bins[middle + 1 :], -1)
 
     def log_prob(self, output: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
-        bins = self.bins()
-        target = tf.clip_by_value(target, bins[0], bins[-1])
-        above = tf.reshape(tf.searchsorted(bins, tf.reshape(target, (-1,))), tf.shape(target))
-        above = tf.clip_by_value(above, 1, self.outputs - 1)
-        low, high = tf.gather(bins, above - 1), tf.gather(bins, above)
-        share = ((target - low) / (high - low))[..., None]
-        two_hot = share * tf.one_hot(above, self.outputs) + (1 - share) * tf.one_hot(above - 1, self.outputs)
-        return tfd.OneHotCategorical(output, dtype=tf.float32).log_prob(two_hot)
+        return -tf.nn.softmax_cross_entropy_with_logits(self.two_hot(target), output)
+
+    def two_hot(self, target: tf.Tensor) -> tf.Tensor:
+        """Weights [..., bins] on the two bins around each target, whose weighted mean is that target."""
+        flat = tf.clip_by_value(tf.reshape(tf.stop_gradient(target), (-1,)), self._bins[0], self._bins[-1])
+        above = tf.clip_by_value(tf.searchsorted(self._bins, flat), 1, self.outputs - 1)
+        low, high = tf.gather(self._bins, above - 1), tf.gather(self._bins, above)
+        share = ((flat - low) / (high - low))[:, None]
+        weights = share * tf.one_hot(above, self.outputs) + (1 - share) * tf.one_hot(above - 1, self.outputs)
+        return tf.reshape(weights, (*target.shape, self.outputs))
 
 
-def scalar_head(context: Context, inputs: int, config: Config, skip: int = 0) -> Head:
-    """The head for `config.reward_head` or `config.critic`."""
-    kind = TwoHotHead if config.dist == "twohot" else GaussianHead
-    return kind(context, inputs, config.layers, config.units, config.zero_init, skip=skip)
+def scalar_head(context: Context, settings: HeadSettings, inputs: int, skip: int = 0) -> Head:
+    """The reward head or a critic."""
+    sizes = (context, inputs, settings.layers, settings.units, settings.zero_init)
+    options: dict[str, Any] = {"skip": skip, "act": settings.act, "norm": settings.norm}
+    if settings.dist == "twohot":
+        return TwoHotHead(*sizes, bins=settings.bins, limit=settings.limit, **options)
+    return GaussianHead(*sizes, **options)

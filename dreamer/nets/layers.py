@@ -1,34 +1,14 @@
-"""Dense layers. They compute in the context's precision on float32 weights."""
+"""Dense layers, norms and activations. They compute in the context's precision on float32 weights."""
 
 from collections.abc import Callable, Sequence
+from typing import Self
 
 import tensorflow as tf
 
-from dreamer.backend.recurrence import Recurrence
-from dreamer.nets.module import Context, Module
-
-
-def add_bias(x: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-    return tf.nn.bias_add(x, bias) if x.dtype == tf.float32 else _add_bias_in_low_precision(x, tf.identity(bias))
-
-
-@tf.custom_gradient
-def _add_bias_in_low_precision(x: tf.Tensor, bias: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-    # On a CPU, TensorFlow sums this gradient in the low precision, where 720,000 ones add up to 512.
-    def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        terms = upstream
-        if x.shape.rank == 4:  # A product sums in float32 too, and saves casting every image.
-            terms = tf.ones((1, x.shape[0]), x.dtype) @ tf.reshape(upstream, (x.shape[0], -1))
-        return upstream, tf.reduce_sum(tf.reshape(tf.cast(terms, tf.float32), (-1, bias.shape[0])), 0)
-
-    return tf.nn.bias_add(x, tf.cast(bias, x.dtype)), gradient
-
-
-@tf.custom_gradient
-def elu(x: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-    """tf.nn.elu with its gradient taken from its output, so that its input is not kept and may be fused away."""
-    y = tf.nn.elu(x)
-    return y, lambda upstream: tf.raw_ops.EluGrad(gradients=upstream, outputs=y)
+from dreamer.backend.arithmetic import add_bias
+from dreamer.nets.context import Context
+from dreamer.nets.module import Module
+from dreamer.nets.settings import MlpSettings
 
 
 def leading(x: tf.Tensor, inner: int = 1) -> list[int]:
@@ -36,30 +16,14 @@ def leading(x: tf.Tensor, inner: int = 1) -> list[int]:
     return [-1 if size is None else size for size in x.shape[: x.shape.rank - inner]]
 
 
-class Dense(Module):
-    def __init__(self, context: Context, inputs: int, units: int, scale: float = 1.0) -> None:
-        self.kernel = context.glorot((inputs, units), scale)
-        self.bias = tf.Variable(tf.zeros(units))
-        self._context = context
-
-    def __call__(self, x: tf.Tensor) -> tf.Tensor:
-        """[..., inputs] -> [..., units]"""
-        return self.bind()(x)
-
-    def bind(
-        self, rows: slice | None = None, bias: bool = True, loop: Recurrence | None = None
-    ) -> Callable[[tf.Tensor], tf.Tensor]:
-        """The layer with its kernel cast once, for use in a loop. `rows` picks a share of its inputs."""
-        kernel = tf.cast(tf.identity(self.kernel) if rows is None else self.kernel[rows], self._context.dtype)
-        product = loop.product(kernel) if loop else lambda x: x @ kernel
-        offset = tf.identity(self.bias)
-
-        def apply(x: tf.Tensor) -> tf.Tensor:
-            y = product(tf.cast(x if x.shape.rank == 2 else tf.reshape(x, (-1, x.shape[-1])), kernel.dtype))
-            y = add_bias(y, offset) if bias else y
-            return y if x.shape.rank == 2 else tf.reshape(y, (*leading(x), y.shape[-1]))
-
-        return apply
+def activation(context: Context, name: str) -> Callable[[tf.Tensor], tf.Tensor]:
+    others = {
+        "none": lambda x: x,
+        "elu": context.arithmetic.elu,
+        "silu": lambda x: x * tf.sigmoid(x),
+        "mish": lambda x: x * tf.tanh(tf.nn.softplus(x)),
+    }
+    return others.get(name) or getattr(tf.nn, name)
 
 
 class LayerNorm(Module):
@@ -74,10 +38,83 @@ class LayerNorm(Module):
         return tf.cast(y * self.scale + self.offset, x.dtype)
 
 
-class Mlp(Module):
-    """Hidden layers with ELU, then a linear float32 output unless `outputs` is 0.
+class RmsNorm(Module):
+    def __init__(self, size: int) -> None:
+        self.scale = tf.Variable(tf.ones(size))
 
-    `norm` puts a LayerNorm in the first layer, and `output_scale` scales the output's initial weights.
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        y = tf.cast(x, tf.float32)
+        y *= tf.math.rsqrt(tf.reduce_mean(tf.square(y), -1, keepdims=True) + 1e-4)
+        return tf.cast(y * self.scale, x.dtype)
+
+
+class Activated(Module):
+    """The end of a hidden layer: a norm over the last axis, if any, and then the activation."""
+
+    def __init__(self, context: Context, size: int, act: str, norm: str) -> None:
+        self.norm = {"layer": LayerNorm, "first": LayerNorm, "rms": RmsNorm}[norm](size) if norm != "none" else None
+        self._act, self._context = activation(context, act), context
+
+    def activate(self, x: tf.Tensor) -> tf.Tensor:
+        return self._act(self.norm(x) if self.norm else x)
+
+
+def layer_norms(norm: str, layers: int) -> list[str]:
+    """The norm of each layer in a stack."""
+    return ["none" if norm == "first" and index else norm for index in range(layers)]
+
+
+class Dense(Module):
+    """A linear layer. `scale` multiplies its initial weights."""
+
+    def __init__(self, context: Context, inputs: int, units: int, scale: float = 1.0) -> None:
+        self.kernel = context.kernel((inputs, units), scale)
+        self.bias = tf.Variable(tf.zeros(units))
+        self._context = context
+
+    def __call__(self, x: tf.Tensor, *more: tf.Tensor) -> tf.Tensor:
+        """[..., inputs] -> [..., units]. Several inputs are concatenated."""
+        parts = [part if part.shape.rank == 2 else tf.reshape(part, (-1, part.shape[-1])) for part in (x, *more)]
+        y = add_bias(self._context.arithmetic.product(parts, self.kernel), self.bias)
+        return y if x.shape.rank == 2 else tf.reshape(y, (*leading(x), y.shape[-1]))
+
+
+class Layer(Dense, Activated):
+    """A hidden layer: linear, then the norm, then the activation."""
+
+    def __init__(self, context: Context, inputs: int, units: int, act: str = "elu", norm: str = "none") -> None:
+        Dense.__init__(self, context, inputs, units)
+        Activated.__init__(self, context, units, act, norm)
+
+    def __call__(self, x: tf.Tensor, *more: tf.Tensor) -> tf.Tensor:
+        return self.activate(super().__call__(x, *more))
+
+
+class BlockLayer(Activated):
+    """A layer with a block-diagonal kernel: each block maps its own inputs to its share of the `units`."""
+
+    def __init__(
+        self, context: Context, blocks: int, inputs: int, units: int, act: str = "none", norm: str = "none"
+    ) -> None:
+        self.kernel = context.kernel((blocks, inputs // blocks, units // blocks), fan_in=inputs)
+        self.bias = tf.Variable(tf.zeros(units))
+        super().__init__(context, units, act, norm)
+
+    def __call__(self, x: tf.Tensor, shared: tf.Tensor | None = None) -> tf.Tensor:
+        """[N, inputs] -> [N, units]. Each block reads its slice of x, followed by all of `shared`."""
+        blocks, count = self.kernel.shape[0], leading(x)[0]
+        parts = [tf.transpose(tf.reshape(x, (count, blocks, x.shape[1] // blocks)), (1, 0, 2))]
+        if shared is not None:
+            parts.append(tf.tile(shared[None], (blocks, 1, 1)))
+        y = tf.transpose(self._context.arithmetic.product(parts, self.kernel), (1, 0, 2))
+        return self.activate(add_bias(tf.reshape(y, (count, self.bias.shape[0])), self.bias))
+
+
+class Mlp(Module):
+    """Hidden layers, then a linear float32 output unless `outputs` is 0.
+
+    `norm` is "none", "layer", "rms" or "first", which is a LayerNorm in the first layer alone. True means "first".
+    `output_scale` multiplies the output's initial weights.
     """
 
     def __init__(
@@ -87,21 +124,29 @@ class Mlp(Module):
         widths: Sequence[int],
         outputs: int = 0,
         *,
-        norm: bool = False,
+        norm: str | bool = False,
         output_scale: float = 1.0,
+        act: str = "elu",
     ) -> None:
-        sizes = [inputs, *widths]
-        self.hidden = [Dense(context, *pair) for pair in zip(sizes, widths, strict=False)]
-        self.norm = LayerNorm(widths[0]) if norm else None
+        norm = norm if isinstance(norm, str) else "first" if norm else "none"
+        sizes, norms = [inputs, *widths], layer_norms(norm, len(widths))
+        hidden = [Layer(context, *sizes[index : index + 2], act, norms[index]) for index in range(len(widths))]
+        self.norm = hidden[0].norm if norm == "first" and hidden else None  # Checkpoints know it by this name.
+        self.hidden = hidden
         self.output = Dense(context, sizes[-1], outputs, output_scale) if outputs else None
         self.size = outputs or sizes[-1]
+
+    @classmethod
+    def of(cls, context: Context, settings: MlpSettings, inputs: int, outputs: int, output_scale: float = 1.0) -> Self:
+        widths = [settings.units] * settings.layers
+        return cls(context, inputs, widths, outputs, norm=settings.norm, output_scale=output_scale, act=settings.act)
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         """[..., inputs] -> [..., size]"""
         batch = leading(x)
         x = tf.reshape(x, (-1, x.shape[-1]))
-        for index, layer in enumerate(self.hidden):
-            x = elu(self.norm(layer(x)) if self.norm and index == 0 else layer(x))
+        for layer in self.hidden:
+            x = layer(x)
         if self.output:
             x = tf.cast(self.output(x), tf.float32)
         return tf.reshape(x, (*batch, self.size))

@@ -1,5 +1,6 @@
 """Several passes over one batch, inside the compiled update."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -14,8 +15,10 @@ def flatten_time(rows: Any) -> Any:
 def in_minibatches(
     step: Callable[[Any], dict[str, tf.Tensor]], data: Any, epochs: int, minibatches: int, noise: tf.random.Generator
 ) -> dict[str, tf.Tensor]:
-    """Call `step` on shuffled shares of `data`, a nest of [S, ...]. Returns the mean of its metrics."""
+    """Call `step` on shuffled minibatches of `data`, a nest of [S, ...]. Returns the mean of its metrics."""
     count = tf.nest.flatten(data)[0].shape[0]
+    if minibatches > count:
+        warnings.warn(f"A batch has {count} transitions, so minibatches is {count}, not {minibatches}.", stacklevel=2)
     size = max(1, count // minibatches)
     order = tf.argsort(noise.uniform((epochs, count)))[:, : size * minibatches]
     shares = tf.reshape(order, (-1, size))
@@ -27,6 +30,6 @@ def in_minibatches(
     def add(index: tf.Tensor, total: dict[str, tf.Tensor]) -> tuple:
         return index + 1, tf.nest.map_structure(tf.add, total, learn(shares[index]))
 
-    # The first share tells the loop which metrics it carries.
+    # The first minibatch runs before the loop, which needs to know the names of its metrics.
     start = (1, learn(shares[0]))
     return tf.while_loop(lambda index, _: index < shares.shape[0], add, start, parallel_iterations=1)[1]

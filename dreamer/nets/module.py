@@ -1,49 +1,38 @@
 """Modules whose variables exist from construction and are found by name."""
 
-import contextlib
+import dataclasses
+import types
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from dreamer.errors import UserError
 
 
-class Context:
-    """What all modules of one agent share. There is no global state, so agents do not disturb each other."""
-
-    def __init__(self, seed: int = 0, precision: str = "float32", cpu_forms: bool = True) -> None:
-        self.cpu_forms = cpu_forms  # False for a GPU or XLA, which are best left with the plain operations.
-        self.dtype = tf.as_dtype(precision)  # For activations; weights stay float32.
-        self.random = np.random.default_rng(seed)  # For initial weights.
-        self.noise = self.generator()  # For sampling during updates.
-        self.lr_factor = tf.Variable(1.0, trainable=False)
-        self.frozen: set[Any] = set()  # The ref() of each variable that must not change.
-
-    @contextlib.contextmanager
-    def acting(self) -> Iterator[None]:
-        """A CPU acts in float32: for a few rows, casting the weights takes longer than using them."""
-        usual, self.dtype = self.dtype, tf.float32 if self.cpu_forms else self.dtype
-        try:
-            yield
-        finally:
-            self.dtype = usual
-
-    def generator(self) -> tf.random.Generator:
-        return tf.random.Generator.from_state(self.random.integers(2**63, size=3), "philox")
-
-    def glorot(self, shape: tuple[int, ...], scale: float = 1.0) -> tf.Variable:
-        limit = scale * np.sqrt(6 / (np.prod(shape[:-2]) * (shape[-2] + shape[-1])))
-        return tf.Variable(self.random.uniform(-limit, limit, shape).astype(np.float32))
-
-
 class Module:
-    """Owns the variables in its attributes, and in their lists and dicts. Tuples only refer to others'."""
+    """Owns the variables in its attributes, also inside lists and dicts. Their attribute paths are their names.
 
-    def variables(self) -> dict[str, tf.Variable]:
-        """Everything that a checkpoint holds, under names such as `rssm.gru.kernel`."""
-        return {name[1:]: variable for name, variable in _walk(self, "")}
+    A tuple is the way to refer to variables that another module owns: what is inside one is not trained or saved.
+    """
+
+    # Attributes whose own name is left out of those paths, so that a part can be swapped and its names stay short.
+    unprefixed: tuple[str, ...] = ()
+
+    def variables(self, aliases: bool = False) -> dict[str, tf.Variable]:
+        """Everything that a checkpoint holds, under names such as `rssm.gru.kernel`.
+
+        A variable that several attributes share has the first of its names, or with `aliases` all of them.
+        """
+        found, seen = {}, set()
+        for name, variable in _walk(self, ()):
+            if found.get(name, variable) is not variable:
+                raise UserError(f"Two variables are named {name}. Rename the attribute in your own part.")
+            if aliases or variable.ref() not in seen:
+                found[name] = variable
+            seen.add(variable.ref())
+        return found
 
     def weights(self) -> dict[str, tf.Variable]:
         """The trainable variables."""
@@ -53,19 +42,45 @@ class Module:
         return sum(weight.shape.num_elements() for weight in self.weights().values())
 
     def follow(self, source: "Module", rate: float | tf.Tensor = 1.0) -> None:
-        """Move this target network towards `source`; a rate of 1 copies it."""
+        """Polyak averaging: move this target network towards `source`. A rate of 1 copies it."""
         for ours, theirs in zip(self.variables().values(), source.variables().values(), strict=True):
             ours.assign(rate * theirs + (1 - rate) * ours)
 
+    def check_ownership(self) -> None:
+        """Refuse weights that lie where no module owns them, since they would be neither trained nor saved."""
+        owned = {variable.ref() for variable in self.variables().values()}
+        for name, variable in _walk(self, (), everywhere=True):
+            if variable.trainable and variable.ref() not in owned:
+                raise UserError(
+                    f"{name} would be neither trained nor saved, because it lies in a tuple, a set or a plain object. "
+                    "Keep layers in attributes, lists and dicts of a dreamer.nets.Module."
+                )
 
-def _walk(value: Any, name: str) -> Iterator[tuple[str, tf.Variable]]:
+
+def _walk(
+    value: Any, path: tuple[str, ...], everywhere: bool = False, parents: tuple[int, ...] = ()
+) -> Iterator[tuple[str, tf.Variable]]:
     if isinstance(value, tf.Variable):
-        yield name, value
+        yield ".".join(path), value
     elif isinstance(value, tf.random.Generator):
-        yield name, value.state
-    elif isinstance(value, Module | dict | list):
-        children = vars(value) if isinstance(value, Module) else value
-        for key, child in children.items() if isinstance(children, dict) else enumerate(children):
-            yield from _walk(child, f"{name}.{key}")
+        yield ".".join(path), value.state
+    elif id(value) not in parents:  # A part may refer back to its owner.
+        for key, child in _children(value, path, everywhere):
+            hidden = isinstance(value, Module) and key in value.unprefixed
+            yield from _walk(child, path if hidden else (*path, str(key)), everywhere, (*parents, id(value)))
+
+
+def _children(value: Any, path: tuple[str, ...], everywhere: bool) -> Iterator[tuple[Any, Any]]:
+    if isinstance(value, Module | dict):
+        yield from (vars(value) if isinstance(value, Module) else value).items()
+    elif isinstance(value, list) or (everywhere and isinstance(value, tuple | set | frozenset | deque)):
+        yield from enumerate(value)
     elif getattr(value, "trainable_variables", None) or hasattr(value, "build"):
-        raise UserError(f"{name[1:]} is a Keras layer or tf.Module, which would not be trained. Use dreamer.nets.")
+        raise UserError(
+            f"{'.'.join(path)} is a Keras layer or tf.Module, which would not be trained. Use dreamer.nets."
+        )
+    elif everywhere and dataclasses.is_dataclass(value) and not isinstance(value, type):
+        yield from ((field.name, getattr(value, field.name, None)) for field in dataclasses.fields(value))
+    elif everywhere and len(path) < 12 and not isinstance(value, type | types.ModuleType | tf.Tensor):
+        theirs = type(value).__module__.startswith(("tensorflow", "dreamer.", "gymnasium", "numpy"))
+        yield from () if theirs else getattr(value, "__dict__", {}).items()

@@ -1,35 +1,50 @@
-"""Adam with clipping, weight decay and, for float16, dynamic loss scaling."""
+"""The optimiser: gradients, a chain of steps and, for float16, dynamic loss scaling."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import tensorflow as tf
 
-from dreamer.nets.module import Context, Module
+from dreamer.backend.replicas import mean_over_devices
+from dreamer.nets import optimizer_steps as steps
+from dreamer.nets.context import Context
+from dreamer.nets.module import Module
+from dreamer.nets.settings import OptimizerSettings
 
-BETA1, BETA2 = 0.9, 0.999
 START_SCALE, MAX_SCALE, GROWTH_INTERVAL = 2.0**10, 2.0**24, 1000
 
 
 class Optimizer(Module):
-    """Trains the weights that `module` has now. `config` holds lr, eps, clip and wd.
+    """Trains the weights that `module` has now. `config` holds lr, eps, clip and wd, and may hold opt, agc and warmup.
 
         with optimizer.tape() as tape:
             loss = ...
         metrics = optimizer.step(tape, loss)
 
-    A step whose gradients are not finite changes nothing, and is counted.
+    The gradients pass through each step of `chain`, and then `rule` moves the weights. An update whose gradients are
+    not finite changes nothing, and is counted.
     """
 
-    def __init__(self, context: Context, name: str, module: Module, config: Mapping[str, float]) -> None:
-        weights = module.weights()
-        self.first = {key: tf.Variable(tf.zeros_like(weight), trainable=False) for key, weight in weights.items()}
-        self.second = {key: tf.Variable(tf.zeros_like(weight), trainable=False) for key, weight in weights.items()}
+    unprefixed = ("rule",)
+
+    def __init__(
+        self, context: Context, name: str, module: Module, config: OptimizerSettings | Mapping[str, Any]
+    ) -> None:
+        settings = config if isinstance(config, OptimizerSettings) else OptimizerSettings.of(config)
+        self.chain: list[steps.Step] = [steps.ClipGlobalNorm(settings.clip)]
+        if settings.agc:
+            self.chain.append(steps.ClipAdaptively(settings.agc))
+        if settings.wd:
+            self.chain.append(steps.DecayWeights(settings.wd))
+        named = {key: variable for key, variable in module.variables(aliases=True).items() if variable.trainable}
+        self.rule = (steps.LaProp if settings.opt == "laprop" else steps.Adam)(named, settings.eps)
+
         self.steps, self.skipped, self.skipped_in_a_row, self.since_rescale = (
             tf.Variable(0, dtype=tf.int64, trainable=False) for _ in range(4)
         )
         self.loss_scale = tf.Variable(START_SCALE, trainable=False)
-        self._weights, self.size = tuple(weights.items()), module.count()
-        self._context, self.name, self._config = context, name, config
+        self._weights, self.size = tuple(module.weights().items()), module.count()
+        self._context, self.name, self._settings = context, name, settings
         self._scaled = context.dtype == tf.float16
 
     def tape(self) -> tf.GradientTape:
@@ -45,24 +60,17 @@ class Optimizer(Module):
         scale = tf.identity(self.loss_scale) if self._scaled else None
         found = tape.gradient(loss, self._trained(), output_gradients=scale)
         dense = {key: tf.convert_to_tensor(value) for key, value in found.items() if value is not None}
-        return {key: value / scale for key, value in dense.items()} if self._scaled else dense
+        return mean_over_devices({key: value / scale for key, value in dense.items()} if self._scaled else dense)
 
     def apply(self, gradients: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        config, weights = self._config, dict(self._weights)
         norm = tf.linalg.global_norm(list(gradients.values()))
-        finite = tf.math.is_finite(norm)
-        # A skipped step has factors that change nothing. A branch would make a GPU wait for the host.
-        clip = tf.where(finite, config["clip"] / tf.maximum(norm, config["clip"]), 0.0)
-        lr = tf.where(finite, config["lr"] * self._context.lr_factor, 0.0)
-        decay, beta1, beta2 = (tf.where(finite, factor, 1.0) for factor in (1.0 - config["wd"], BETA1, BETA2))
-        step = tf.cast(self.steps + 1, tf.float32)
-        shared = {"lr": lr, "epsilon": config["eps"], "beta1": beta1, "beta2": beta2}
-        shared |= {"beta1_power": BETA1**step, "beta2_power": BETA2**step}
-        for key, gradient in gradients.items():
-            if config["wd"]:
-                weights[key].assign(decay * weights[key])
-            slots = {"var": weights[key].handle, "m": self.first[key].handle, "v": self.second[key].handle}
-            tf.raw_ops.ResourceApplyAdam(grad=tf.math.multiply_no_nan(gradient, clip), **slots, **shared)
+        finite, done = tf.math.is_finite(norm), tf.cast(self.steps, tf.float32)
+        lr = self._settings.lr * self._context.lr_factor
+        if self._settings.warmup:
+            lr *= tf.minimum(1.0, done / self._settings.warmup)
+        update = steps.Update(dict(self._weights), norm, finite, done + 1, tf.where(finite, lr, 0.0))
+        for step in (*self.chain, self.rule):
+            gradients = step(gradients, update)
 
         good = tf.cast(finite, tf.int64)
         self.steps.assign_add(good)

@@ -1,7 +1,7 @@
 """Settings that many networks and optimisers share."""
 
 from dreamer.config import Config, Settings, setting
-from dreamer.config.ranges import DEPTH, NON_NEGATIVE, PART, PATTERN, POSITIVE, SHARE, WIDTH, between, one_of
+from dreamer.config.ranges import DEPTH, NON_NEGATIVE, PART, PATTERN, POSITIVE, SHARE, WIDTH, Range, between, one_of
 from dreamer.errors import UserError
 
 ACTIVATIONS = one_of(
@@ -22,7 +22,9 @@ class MlpSettings(LayerSettings):
 
 class HeadSettings(MlpSettings):
     dist: str = setting("mse", "a squared error, or a two-hot cross-entropy", one_of("mse", "twohot"))
-    bins: int = setting(255, "of the two-hot distribution; odd", between(3, 1023))
+    bins: int = setting(
+        255, "of the two-hot distribution", Range("odd, from 3 to 1,023", range(3, 1024, 2).__contains__)
+    )
     limit: float = setting(20.0, "the outer bins lie at symexp of this", between(1, 40))
     zero_init: bool = setting(False, "start the output weights at 0")
 

@@ -1,8 +1,13 @@
-"""Ways to bring observations, rewards and returns to a common scale."""
+"""Ways to bring observations and rewards to a common scale."""
+
+from collections.abc import Sequence
 
 import tensorflow as tf
 
-from dreamer.nets.module import Context, Module
+from dreamer.nets.context import Context
+from dreamer.nets.distributions import per_group
+from dreamer.nets.layers import leading
+from dreamer.nets.module import Module
 
 
 def symlog(x: tf.Tensor) -> tf.Tensor:
@@ -23,6 +28,7 @@ class Transform(Module):
         return x
 
     def invert(self, y: tf.Tensor) -> tf.Tensor:
+        """From a decoder's output back to the stored form."""
         return y
 
 
@@ -67,17 +73,105 @@ class Standardize(Transform):
 
     def _scale(self) -> tf.Tensor:
         # The last term keeps rounding errors of a constant from being blown up.
-        return tf.maximum(tf.sqrt(self.variance), self.peak / self.LIMIT) + 1e-5 * tf.abs(self.mean) + 1e-12
+        scale = tf.maximum(tf.sqrt(self.variance), self.peak / self.LIMIT) + 1e-5 * tf.abs(self.mean) + 1e-12
+        return tf.where(self.batches > 0, scale, 1.0)
 
 
-class ReturnRange(Module):
-    """DreamerV3's scale for advantages: a running 5-95% range of the returns, and at least 1."""
+class StandardizeReadings(Standardize):
+    """For observations. A rare reading far from all others would widen the scale for good, and drown the rest.
 
-    def __init__(self) -> None:
-        self.range = tf.Variable(0.0, trainable=False)
+    So before a batch enters the statistics, it is clipped to `REACH` times the range of its middle 90%.
+    """
 
-    def update(self, returns: tf.Tensor) -> tf.Tensor:
-        ordered = tf.sort(tf.reshape(tf.stop_gradient(returns), (-1,)))
-        low, high = (ordered[round(share * (ordered.shape[0] - 1))] for share in (0.05, 0.95))
-        step = 0.01 * (high - low - self.range)
-        return tf.maximum(1.0, self.range.assign_add(tf.where(tf.math.is_finite(step), step, 0.0)))
+    REACH = 20.0
+
+    def update(self, x: tf.Tensor) -> None:
+        x = tf.reshape(x, (-1, *self.mean.shape))
+        sample = tf.transpose(x[:: -(-x.shape[0] // 512)])
+        tail = sample.shape[-1] // 20 + 1
+        high, low = (sign * tf.transpose(tf.math.top_k(sign * sample, tail).values)[-1] for sign in (1, -1))
+        reach = self.REACH * tf.maximum(high - low, tf.sqrt(self.variance))
+        super().update(tf.where(reach > 0, tf.clip_by_value(x, low - reach, high + reach), x))
+
+
+class Flags(Transform):
+    """Values that are 0 or 1. A decoder gives their logits."""
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.cast(x, tf.float32)
+
+    def invert(self, y: tf.Tensor) -> tf.Tensor:
+        return tf.sigmoid(y)
+
+
+class Categories(Transform):
+    """One-hot groups with these numbers of `classes`. A decoder gives their logits."""
+
+    def __init__(self, classes: Sequence[int]) -> None:
+        self._classes = tuple(classes)
+
+    def invert(self, y: tf.Tensor) -> tf.Tensor:
+        return per_group(tf.nn.softmax, y, self._classes)
+
+
+class OneHot(Categories):
+    """Ids [..., C] become one-hot groups [..., sum(classes)]."""
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        channel = [index for index, count in enumerate(self._classes) for _ in range(count)]
+        value = [float(value) for count in self._classes for value in range(count)]
+        return tf.cast(tf.gather(tf.cast(x, tf.float32), channel, axis=-1) == tf.constant(value), tf.float32)
+
+    def invert(self, y: tf.Tensor) -> tf.Tensor:
+        return per_group(lambda logits: tf.argmax(logits, -1)[..., None], y, self._classes)
+
+
+class Pixels(Transform):
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.cast(x, tf.float32) / 255 - 0.5
+
+    def invert(self, y: tf.Tensor) -> tf.Tensor:
+        return tf.saturate_cast(tf.round((y + 0.5) * 255), tf.uint8)
+
+
+class CenteredPixels(Transform):
+    """Each pixel less its mean over all batches so far. A small CNN then spends nothing on a fixed background."""
+
+    UNIT = 64.0  # Gray levels.
+
+    def __init__(self, context: Context, shape: tuple[int, ...]) -> None:
+        self.mean, self.batches = tf.Variable(tf.zeros(shape), trainable=False), tf.Variable(0.0, trainable=False)
+        self._context = context
+
+    def update(self, x: tf.Tensor) -> None:
+        if self.mean.ref() not in self._context.frozen:
+            mean = tf.reduce_mean(tf.cast(tf.reshape(x, (-1, *self.mean.shape)), tf.float32), 0)
+            self.mean.assign_add((mean - self.mean) / self.batches.assign_add(1.0))
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        return (tf.cast(x, tf.float32) - self.mean) / self.UNIT
+
+    def invert(self, y: tf.Tensor) -> tf.Tensor:
+        return tf.saturate_cast(tf.round(y * self.UNIT + self.mean), tf.uint8)
+
+
+class Shrunk(Transform):
+    """Averages squares of `factor` pixels a side before the `inner` transform. Its inverse repeats them."""
+
+    def __init__(self, factor: int, inner: Transform) -> None:
+        self._factor, self.inner = factor, inner
+
+    def update(self, x: tf.Tensor) -> None:
+        self.inner.update(self._average(x))
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        return self.inner(self._average(x))
+
+    def invert(self, y: tf.Tensor) -> tf.Tensor:
+        return tf.repeat(tf.repeat(self.inner.invert(y), self._factor, -2), self._factor, -3)
+
+    def _average(self, x: tf.Tensor) -> tf.Tensor:
+        y = tf.nn.avg_pool2d(
+            tf.cast(tf.reshape(x, (-1, *x.shape[-3:])), tf.float32), self._factor, self._factor, "VALID"
+        )
+        return tf.reshape(y, (*leading(x, 3), *y.shape[1:]))

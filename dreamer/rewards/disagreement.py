@@ -2,21 +2,22 @@
 
 import tensorflow as tf
 
-from dreamer.config import Config
 from dreamer.nets import Context, Mlp, Module, Optimizer
 from dreamer.nets.transforms import Standardize
+from dreamer.rewards.settings import DisagreementSettings
 from dreamer.trajectory import Experience, Policy, Tensors, Trajectory
 
 
 class Disagreement(Module):
     """An ensemble predicts z[t+1] from [f[t], a[t+1]]. Where its members differ, data is scarce."""
 
-    def __init__(self, context: Context, config: Config, features: int, latents: int, actions: int) -> None:
-        widths = [config.units] * config.layers
-        self.members = [Mlp(context, features + actions, widths, latents) for _ in range(config.models)]
+    def __init__(
+        self, context: Context, settings: DisagreementSettings, features: int, latents: int, actions: int
+    ) -> None:
+        self.members = [Mlp.of(context, settings, features + actions, latents) for _ in range(settings.models)]
         # Centred, because a reward that is always positive would pay the explorer to avoid every ending.
         self.scaling = Standardize(context, min_rate=0.01)
-        self.opt = Optimizer(context, "disagreement", self, config.opt)
+        self.opt = Optimizer(context, "disagreement", self, settings.opt)
         self._latents = latents
 
     def update(self, features: tf.Tensor, action: tf.Tensor, is_first: tf.Tensor) -> Tensors:

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from dreamer.config import Config
 from dreamer.nets import Context, Mlp, Module, Optimizer
 from dreamer.nets.minibatches import flatten_time, in_minibatches
 from dreamer.nets.transforms import Standardize
+from dreamer.rewards.settings import DiscriminatorSettings
 from dreamer.trajectory import Experience, Policy, Tensors, Trajectory
 
 LogProb = Callable[[Any, tf.Tensor], tf.Tensor]  # observation, action -> log pi(action | observation)
@@ -33,9 +33,9 @@ def discriminator_loss(expert: tf.Tensor, agent: tf.Tensor, expert_weight: tf.Te
 class Scorer(Module):
     """One number for an observation and, if `actions` is not 0, an action."""
 
-    def __init__(self, context: Context, config: Config, encoder: Any, actions: int = 0) -> None:
+    def __init__(self, context: Context, settings: DiscriminatorSettings, encoder: Any, actions: int = 0) -> None:
         self.encoder = encoder
-        self.mlp = Mlp(context, encoder.size + actions, [config.units] * config.layers, 1)
+        self.mlp = Mlp.of(context, settings, encoder.size + actions, 1)
 
     def __call__(self, observation: Any, action: tf.Tensor | None = None) -> tf.Tensor:
         x = self.encoder(observation)
@@ -45,13 +45,20 @@ class Scorer(Module):
 class Imitation(Module):
     """Subclasses make their networks in `networks`, and give the discriminator's `logit` and the `reward`."""
 
+    Settings = DiscriminatorSettings
+
     def __init__(
-        self, context: Context, config: Config, encoder: Callable[[], Any], actions: int, log_prob: LogProb
+        self,
+        context: Context,
+        settings: DiscriminatorSettings,
+        encoder: Callable[[], Any],
+        actions: int,
+        log_prob: LogProb,
     ) -> None:
-        self._context, self._config, self._log_prob = context, config, log_prob
-        self.networks(lambda with_action: Scorer(context, config, encoder(), actions * with_action))
+        self._context, self._settings, self._log_prob = context, settings, log_prob
+        self.networks(lambda with_action: Scorer(context, settings, encoder(), actions * with_action))
         self.scaling = Standardize(context, center=False, min_rate=0.01)
-        self.opt = Optimizer(context, "discriminator", self, config.opt)
+        self.opt = Optimizer(context, "discriminator", self, settings.opt)
 
     def networks(self, scorer: Callable[[bool], Scorer]) -> None:
         raise NotImplementedError
@@ -64,7 +71,7 @@ class Imitation(Module):
 
     def update(self, agent: Trajectory, expert: Trajectory) -> Tensors:
         pairs = flatten_time((self.steps(expert), self.steps(agent)))
-        return in_minibatches(self._step, pairs, self._config.epochs, self._config.minibatches, self._context.noise)
+        return in_minibatches(self._step, pairs, self._settings.epochs, self._settings.minibatches, self._context.noise)
 
     def wrap(self, experience: Experience) -> Experience:
         def imitating(policy: Policy) -> Trajectory:

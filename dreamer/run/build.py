@@ -1,10 +1,9 @@
-"""The one place where names become classes. A new learner needs one entry in BEHAVIORS."""
+"""From a config to its environments and its agent."""
 
 import contextlib
 import functools
 import math
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,8 +11,8 @@ from dreamer.backend.device import select_device, start_tensorflow
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import EnvFactory, make_env
-from dreamer.errors import UserError, suggest
-from dreamer.plugins import import_module
+from dreamer.errors import UserError
+from dreamer.parts import BEHAVIORS, check_names, find_part, part_name  # noqa: F401
 from dreamer.rollout.driver import Driver
 from dreamer.rollout.ray_cluster import connected
 from dreamer.rollout.workers import InlineWorker, ProcessWorker, Worker
@@ -23,32 +22,11 @@ if TYPE_CHECKING:
     from dreamer.behaviors import Behavior
     from dreamer.rollout.ray_workers import Job, RayWorkers
 
-# Named by path, so that a mistyped name is refused before TensorFlow is imported.
-BEHAVIORS = {
-    "actor_critic": "dreamer.behaviors.actor_critic:ActorCritic",
-    "mpo": "dreamer.behaviors.mpo:Mpo",
-    "qrdqn": "dreamer.behaviors.qrdqn:QrDqn",
-    "apex": "dreamer.behaviors.apex:ApeX",
-    "ddpg": "dreamer.behaviors.ddpg:Ddpg",
-    "qtopt": "dreamer.behaviors.qtopt:QtOpt",
-    "a2c": "dreamer.behaviors.a2c:A2c",
-    "ppo": "dreamer.behaviors.ppo:Ppo",
-    "trpo": "dreamer.behaviors.trpo:Trpo",
-}
-WORLD_MODELS = {"rssm": "dreamer.world_model:WorldModel"}
-
 
 def derive_seed(config: Config, purpose: str, *numbers: int) -> int:
     """Independent seeds for each purpose, launch and environment, all from `seed`. They fit an int32."""
     sequence = np.random.SeedSequence(config.seed, spawn_key=(*purpose.encode(), *numbers))
     return int(sequence.generate_state(1)[0] >> 1)
-
-
-def check_names(config: Config) -> None:
-    for key, table in (("behavior", BEHAVIORS), ("explore_behavior", BEHAVIORS), ("world_model", WORLD_MODELS)):
-        name = config[key] or config.behavior
-        if name not in table and ":" not in name:
-            raise UserError(f"Unknown {key} {name}.{suggest(name, table)} Use {', '.join(table)} or module:Class.")
 
 
 def build_driver(
@@ -93,36 +71,30 @@ def build_agent(config: Config, spaces: Spaces, envs: range | None = None) -> "A
     from dreamer.agents.model_based import Dreamer
     from dreamer.agents.model_free import ModelFree
     from dreamer.nets import Context
-    from dreamer.world_model import WorldModel
 
-    behaviors = fitting_behaviors(config, spaces)
-    context = Context(derive_seed(config, "agent"), device.precision, cpu_forms=not (device.gpu or device.xla))
-    envs = envs or range(config.envs)
+    behaviors, envs = fitting_behaviors(config, spaces), envs or range(config.envs)
+    on_cpu = not (device.gpu or device.xla)
+    context = Context(derive_seed(config, "agent"), device.precision, on_cpu, config.fast, config.init)
     if config.agent == "model_free":
         return ModelFree(context, config, spaces, device.xla, behaviors["task"], envs)
-    world_model = _find(config.world_model, WORLD_MODELS, WorldModel)
-    return Dreamer(context, config, spaces, device.xla, world_model, behaviors, envs)
+    return Dreamer(context, config, spaces, device.xla, find_part(config, "world_model"), behaviors, envs)
 
 
 def fitting_behaviors(config: Config, spaces: Spaces) -> "dict[str, type[Behavior]]":
     """The class of the task's behaviour, and of any explorer's."""
     start_tensorflow()
-    names = {"task": config.behavior}
-    if config.explore != "none":
-        names["explorer"] = config.explore_behavior or config.behavior
-    return {role: _fitting_behavior(name, config, spaces) for role, name in names.items()}
+    keys = {"task": "behavior"} | ({"explorer": "explore_behavior"} if config.explore != "none" else {})
+    return {role: _fitting_behavior(key, config, spaces) for role, key in keys.items()}
 
 
-def _fitting_behavior(name: str, config: Config, spaces: Spaces) -> "type[Behavior]":
-    """The class of that name, unless it needs something that this run cannot give it."""
-    from dreamer.behaviors import Behavior
-
-    behavior, real = _find(name, BEHAVIORS, Behavior), config.agent == "model_free"
-    kind = "discrete" if spaces.action.discrete else "continuous"
+def _fitting_behavior(key: str, config: Config, spaces: Spaces) -> "type[Behavior]":
+    """The class that a setting names, unless it needs something that this run cannot give it."""
+    behavior, name = find_part(config, key), part_name(config, key)
+    kind, real = spaces.action.layout.kind, config.agent == "model_free"
     if kind not in behavior.action_kinds:
-        known = {other: _find(other, BEHAVIORS, Behavior) for other in BEHAVIORS}
-        fitting = [key for key, cls in known.items() if kind in cls.action_kinds and not (real and cls.needs_model)]
-        names = ", ".join(f"real_{key}" if real else key for key in fitting)
+        known = {other: find_part({key: other}, key) for other in BEHAVIORS.built_in}
+        fitting = [other for other, cls in known.items() if kind in cls.action_kinds and not (real and cls.needs_model)]
+        names = ", ".join(f"real_{other}" if real else other for other in fitting)
         raise UserError(f"{name} cannot learn the {kind} actions of {config.task}. These can: {names}.")
     if real and behavior.needs_model:
         raise UserError(f"{name} needs a world model. For a model-free run, use a preset such as real_ppo or real_mpo.")
@@ -131,14 +103,3 @@ def _fitting_behavior(name: str, config: Config, spaces: Spaces) -> "type[Behavi
     if config.imitation != "none" and not behavior.needs_fresh_data:
         raise UserError(f"{config.imitation} cannot teach {name}. Use real_ppo, real_trpo or real_a2c.")
     return behavior
-
-
-def _find(name: str, table: Mapping[str, str], base: type) -> Any:
-    module_name, _, class_name = table.get(name, name).partition(":")
-    module = import_module(module_name)
-    found = getattr(module, class_name, None)
-    if found is None:
-        raise UserError(f"{module_name} has no class {class_name}.{suggest(class_name, vars(module))}")
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise UserError(f"{name} must be a subclass of {base.__name__}.")
-    return found

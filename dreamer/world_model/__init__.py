@@ -1,4 +1,4 @@
-"""DreamerV2's world model (Hafner et al. 2021, arXiv 2010.02193)."""
+"""The world model of DreamerV2 (Hafner et al. 2021, arXiv 2010.02193) and DreamerV3 (arXiv 2301.04104)."""
 
 import lazy_loader
 

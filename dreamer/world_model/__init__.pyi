@@ -1,3 +1,6 @@
-from .model import Observed, WorldModel
+from .cores import Core
+from .latents import Latents
+from .model import WorldModel
+from .objectives import Objective, Observed
 
-__all__ = ["Observed", "WorldModel"]
+__all__ = ["Core", "Latents", "Objective", "Observed", "WorldModel"]

@@ -1,75 +1,106 @@
-"""The stochastic part of the state, and its KL loss. `stats` are a network's raw outputs, [..., stats_size]."""
+"""The stochastic part z of the state, and its KL loss."""
 
 from typing import Any
 
 import tensorflow as tf
 
-from dreamer.config import Config
-from dreamer.nets import distributions
+from dreamer.nets import Context, Module, distributions
 from dreamer.nets.distributions import tfd
 from dreamer.nets.layers import leading
+from dreamer.world_model.settings import KlSettings, RssmSettings
+
+sg = tf.stop_gradient
 
 
-class CategoricalLatents:
-    def __init__(self, groups: int, classes: int, unimix: float) -> None:
-        self.groups, self.classes, self._unimix = groups, classes, unimix
-        self.size = self.stats_size = groups * classes
+class Latents(Module):
+    """The interface. The prior and the posterior each output `stats` [..., stats_size], which are float32 here."""
+
+    Settings = RssmSettings
+    size: int  # Of z.
+    stats_size: int
+
+    def __init__(self, context: Context, settings: RssmSettings) -> None:
+        self.settings = settings
 
     def distribution(self, stats: tf.Tensor) -> Any:
-        logits = tf.math.log(self._probs(stats)) if self._unimix else self._grouped(stats)
+        """A TensorFlow Probability distribution with the batch shape [...], for the KL and the entropy."""
+        raise NotImplementedError
+
+    def draw_noise(self, noise: tf.random.Generator, shape: tuple[int, ...]) -> tf.Tensor:
+        """The random numbers [*shape, ...] that `sample` needs."""
+        raise NotImplementedError
+
+    def sample(self, stats: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
+        """z [..., size], as a differentiable function of the stats."""
+        raise NotImplementedError
+
+
+class CategoricalLatents(Latents):
+    """`stoch` one-hot groups of `discrete` classes, with straight-through gradients."""
+
+    def __init__(self, context: Context, settings: RssmSettings) -> None:
+        super().__init__(context, settings)
+        self.size = self.stats_size = settings.stoch * settings.discrete
+
+    def distribution(self, stats: tf.Tensor) -> Any:
+        logits = tf.math.log(self._probs(stats)) if self.settings.unimix else self._grouped(stats)
         return tfd.Independent(tfd.OneHotCategorical(logits), 1)
 
-    def draw_noise(self, noise: tf.random.Generator, shape: tuple) -> tf.Tensor:
-        return noise.uniform((*shape, self.groups))
+    def draw_noise(self, noise: tf.random.Generator, shape: tuple[int, ...]) -> tf.Tensor:
+        return noise.uniform((*shape, self.settings.stoch))
 
-    def sample(self, stats: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
-        sample = distributions.sample_one_hot(self._probs(stats), uniform)
-        return tf.cast(tf.reshape(sample, (*leading(stats), self.size)), stats.dtype)
+    def sample(self, stats: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(distributions.sample_one_hot(self._probs(stats), drawn), (*leading(stats), self.size))
 
     def _grouped(self, stats: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(tf.cast(stats, tf.float32), (*leading(stats), self.groups, self.classes))
+        return tf.reshape(stats, (*leading(stats), self.settings.stoch, self.settings.discrete))
 
     def _probs(self, stats: tf.Tensor) -> tf.Tensor:
-        probs = tf.nn.softmax(self._grouped(stats))
-        return (1 - self._unimix) * probs + self._unimix / self.classes if self._unimix else probs
+        probs, unimix = tf.nn.softmax(self._grouped(stats)), self.settings.unimix
+        return (1 - unimix) * probs + unimix / self.settings.discrete if unimix else probs
 
 
-class GaussianLatents:
-    def __init__(self, size: int) -> None:
-        self.size, self.stats_size = size, 2 * size
+class GaussianLatents(Latents):
+    """`stoch` normal dimensions, reparameterised."""
+
+    def __init__(self, context: Context, settings: RssmSettings) -> None:
+        super().__init__(context, settings)
+        self.size, self.stats_size = settings.stoch, 2 * settings.stoch
 
     def distribution(self, stats: tf.Tensor) -> Any:
         return tfd.Independent(tfd.Normal(*self._moments(stats)), 1)
 
-    def draw_noise(self, noise: tf.random.Generator, shape: tuple) -> tf.Tensor:
+    def draw_noise(self, noise: tf.random.Generator, shape: tuple[int, ...]) -> tf.Tensor:
         return noise.normal((*shape, self.size))
 
-    def sample(self, stats: tf.Tensor, normal: tf.Tensor) -> tf.Tensor:
+    def sample(self, stats: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
         mean, scale = self._moments(stats)
-        return tf.cast(mean + scale * normal, stats.dtype)
+        return mean + scale * drawn
 
     def _moments(self, stats: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        mean, scale = tf.split(tf.cast(stats, tf.float32), 2, -1)
+        mean, scale = tf.split(stats, 2, -1)
         return mean, distributions.bounded_scale(scale, 0.1)
 
 
-Latents = CategoricalLatents | GaussianLatents
+def kl_loss(latents: Latents, post: tf.Tensor, prior: tf.Tensor, settings: KlSettings) -> tuple[tf.Tensor, tf.Tensor]:
+    """The KL loss, and the plain KL of each row, from the stats of the posterior q and the prior p.
 
+    dynamics       = max(free, KL(sg q || p))   trains the prior to predict the posterior
+    representation = max(free, KL(q || sg p))   trains the posterior to be predictable
 
-def kl_loss(latents: Latents, posterior: tf.Tensor, prior: tf.Tensor, config: Config) -> tuple[tf.Tensor, tf.Tensor]:
-    """KL balancing: balance * KL(sg posterior || prior) + (1 - balance) * KL(posterior || sg prior).
-
-    Each term is at least `free` nats. Returns the loss, and the plain KL of each row.
+    DreamerV2's KL balancing weighs them by `balance` and 1 - `balance`. DreamerV3 gives each a weight of its own.
     """
 
-    def kl(left: tf.Tensor, right: tf.Tensor) -> tf.Tensor:
-        return tfd.kl_divergence(latents.distribution(left), latents.distribution(right))
+    def kl(q: tf.Tensor, p: tf.Tensor) -> tf.Tensor:
+        return tfd.kl_divergence(latents.distribution(q), latents.distribution(p))
 
-    def floored(rows: tf.Tensor, per_step: bool = config.free_per_step) -> tf.Tensor:
-        return tf.reduce_mean(tf.maximum(rows if per_step else tf.reduce_mean(rows), config.free))
+    def floored(rows: tf.Tensor, per_step: bool = settings.free_per_step) -> tf.Tensor:
+        return tf.reduce_mean(tf.maximum(rows if per_step else tf.reduce_mean(rows), settings.free))
 
-    if config.balance == 0.5:  # The authors' meaning: no balancing, and no halving.
-        rows = kl(posterior, prior)
+    if settings.terms == "balanced" and settings.balance == 0.5:  # In the authors' code, 0.5 means the plain KL.
+        rows = kl(post, prior)
         return floored(rows, per_step=True), rows
-    trains_prior, trains_posterior = kl(tf.stop_gradient(posterior), prior), kl(posterior, tf.stop_gradient(prior))
-    return config.balance * floored(trains_prior) + (1 - config.balance) * floored(trains_posterior), trains_prior
+    dynamics, representation = kl(sg(post), prior), kl(post, sg(prior))
+    if settings.terms == "balanced":
+        return settings.balance * floored(dynamics) + (1 - settings.balance) * floored(representation), dynamics
+    return settings.dynamics * floored(dynamics) + settings.representation * floored(representation), dynamics

@@ -1,123 +1,87 @@
 """The recurrent state-space model.
 
-recurrence   h' = GRU([z, a], h)
-prior        z' ~ p(z' | h')
-posterior    z' ~ q(z' | h', embedding)
+core        h' = f(h, z, a)
+prior       z' ~ p(z' | h')
+posterior   z' ~ q(z' | h', x'),   where x' is the embedding of the observation
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from dreamer.backend.recurrence import Recurrence
-from dreamer.config import Config
-from dreamer.nets import Context, Dense, Module
-from dreamer.nets.layers import LayerNorm, elu
-from dreamer.world_model.latents import CategoricalLatents, GaussianLatents, Latents
+from dreamer.nets import Context, Dense, Layer, Module
+from dreamer.world_model.cores import Core
+from dreamer.world_model.latents import Latents
+from dreamer.world_model.settings import RssmSettings
 
 
-class State(NamedTuple):
+class RssmState(NamedTuple):
     stoch: tf.Tensor  # z, [..., latents.size]
-    deter: tf.Tensor  # h, [..., deter]
+    deter: tf.Tensor  # h, [..., core.size]
 
     def features(self) -> tf.Tensor:
         return tf.concat([self.stoch, self.deter], -1)
 
 
 class Rssm(Module):
-    """The `*_step` methods return functions, so that a time loop casts each weight only once."""
+    unprefixed = ("core",)
 
-    def __init__(self, context: Context, config: Config, actions: int, embed: int) -> None:
-        hidden, deter = config.hidden, config.deter
-        self.latents: Latents = (
-            CategoricalLatents(config.stoch, config.discrete, config.unimix)
-            if config.discrete
-            else GaussianLatents(config.stoch)
-        )
-        self.input = Dense(context, self.latents.size + actions, hidden)
-        self.gru = Dense(context, hidden + deter, 3 * deter)
-        self.gru_norm = LayerNorm(3 * deter) if config.layer_norm else None
-        self.prior_hidden = Dense(context, deter, hidden)
-        self.prior_logits = Dense(context, hidden, self.latents.stats_size)
-        self.posterior_hidden = Dense(context, deter + embed, hidden)
-        self.posterior_logits = Dense(context, hidden, self.latents.stats_size)
-        self.size = self.latents.size + deter
-        self._deter, self._context = deter, context
+    def __init__(self, context: Context, settings: RssmSettings, core: Core, latents: Latents, embed: int) -> None:
+        hidden, act, norm = settings.hidden, settings.act, settings.norm
+        self.core, self.latents = core, latents
+        self.prior_hidden = Layer(context, core.size, hidden, act, norm)
+        self.prior_deeper = [Layer(context, hidden, hidden, act, norm) for _ in range(settings.prior_layers - 1)]
+        self.prior_logits = Dense(context, hidden, latents.stats_size)
+        self.posterior_hidden = Layer(context, core.size + embed, hidden, act, norm)
+        self.posterior_logits = Dense(context, hidden, latents.stats_size)
+        self.size, self._context = latents.size + core.size, context
 
-    def state(self, features: tf.Tensor) -> State:
-        return State(*tf.split(tf.cast(features, self._context.dtype), [self.latents.size, self._deter], -1))
+    def recur(self, state: RssmState, action: tf.Tensor) -> tf.Tensor:
+        """h' = f(h, z, a). An action outside [-1, 1] counts as the environment would take it, which is clipped."""
+        action /= tf.stop_gradient(tf.maximum(1.0, tf.abs(action)))
+        return self.core(state.deter, state.stoch, tf.cast(action, state.deter.dtype))
 
-    def recurrent_step(self, loop: Recurrence | None = None) -> Callable[[State, tf.Tensor], tf.Tensor]:
-        """(state, action [N, A]) -> the next h"""
-        input_, gru = self.input.bind(loop=loop), self.gru.bind(loop=loop)
+    def prior(self, deter: tf.Tensor) -> tf.Tensor:
+        """The stats of p(z | h), such as its logits."""
+        x = self.prior_hidden(deter)
+        for layer in self.prior_deeper:
+            x = layer(x)
+        return tf.cast(self.prior_logits(x), tf.float32)
 
-        def step(state: State, action: tf.Tensor) -> tf.Tensor:
-            x = elu(input_(tf.concat([state.stoch, tf.cast(action, state.stoch.dtype)], -1)))
-            gates = gru(tf.concat([x, state.deter], -1))
-            reset, candidate, update = tf.split(self.gru_norm(gates) if self.gru_norm else gates, 3, -1)
-            update = tf.sigmoid(update - 1)
-            return update * tf.tanh(tf.sigmoid(reset) * candidate) + (1 - update) * state.deter
+    def posterior(self, deter: tf.Tensor, embed: tf.Tensor) -> tf.Tensor:
+        """The stats of q(z | h, x)."""
+        return tf.cast(self.posterior_logits(self.posterior_hidden(deter, embed)), tf.float32)
 
-        return step
+    def imagine_step(self, state: RssmState, action: tf.Tensor, drawn: tf.Tensor) -> RssmState:
+        """The next state, with z from the prior. `drawn` is the noise for that sample."""
+        deter = self.recur(state, action)
+        return RssmState(tf.cast(self.latents.sample(self.prior(deter), drawn), deter.dtype), deter)
 
-    def prior(self) -> Callable[[tf.Tensor], tf.Tensor]:
-        """h -> the prior's stats"""
-        hidden, logits = self.prior_hidden.bind(), self.prior_logits.bind()
-        return lambda deter: logits(elu(hidden(deter)))
-
-    def prior_step(self, noise: tf.random.Generator) -> Callable[[State, tf.Tensor], State]:
-        """(state, action [N, A]) -> the next state, imagined"""
-        recur, prior = self.recurrent_step(), self.prior()
-
-        def step(state: State, action: tf.Tensor) -> State:
-            deter = recur(state, action)
-            return State(self.latents.sample(prior(deter), self.latents.draw_noise(noise, (deter.shape[0],))), deter)
-
-        return step
-
-    def posterior_step(
-        self, hidden: Callable, loop: Recurrence | None = None
-    ) -> Callable[..., tuple[State, tf.Tensor]]:
-        """(state, action [N, A], evidence, is_first [N], noise) -> the next state and its stats
-
-        `hidden(h, evidence)` is the posterior's first layer.
-        """
-        recur, logits = self.recurrent_step(loop), self.posterior_logits.bind(loop=loop)
-
-        def step(
-            state: State, action: tf.Tensor, evidence: tf.Tensor, is_first: tf.Tensor, drawn: tf.Tensor
-        ) -> tuple[State, tf.Tensor]:
-            keep = 1 - tf.cast(is_first, state.deter.dtype)[:, None]
-            deter = recur(State(keep * state.stoch, keep * state.deter), keep * tf.cast(action, keep.dtype))
-            stats = logits(elu(hidden(deter, evidence)))
-            return State(self.latents.sample(stats, drawn), deter), stats
-
-        return step
-
-    def observe_once(
-        self, state: State, embed: tf.Tensor, action: tf.Tensor, is_first: tf.Tensor, noise: tf.random.Generator
-    ) -> State:
-        """Filter one row [N, ...]."""
-        step = self.posterior_step(lambda deter, embed: self.posterior_hidden(tf.concat([deter, embed], -1)))
-        return step(state, action, embed, is_first, self.latents.draw_noise(noise, (is_first.shape[0],)))[0]
+    def observe_step(
+        self, state: RssmState, action: tf.Tensor, embed: tf.Tensor, is_first: tf.Tensor, drawn: tf.Tensor
+    ) -> tuple[RssmState, tf.Tensor]:
+        """The next state, with z from the posterior, and the posterior's stats. A new episode starts from zeros."""
+        stoch, deter, action = (x * tf.cast(~is_first, x.dtype)[:, None] for x in (*state, action))
+        deter = self.recur(RssmState(stoch, deter), action)
+        stats = self.posterior(deter, embed)
+        return RssmState(tf.cast(self.latents.sample(stats, drawn), deter.dtype), deter), stats
 
     def observe(
-        self, embed: tf.Tensor, action: tf.Tensor, is_first: tf.Tensor, noise: tf.random.Generator
-    ) -> tuple[State, tf.Tensor]:
-        """Filter sequences [B, T, ...] from a zero state. Returns the states and the posterior's stats."""
+        self, start: RssmState, action: tf.Tensor, embed: tf.Tensor, is_first: tf.Tensor, noise: tf.random.Generator
+    ) -> tuple[RssmState, tf.Tensor]:
+        """`observe_step` along sequences [B, T, ...]."""
         batch, length = is_first.shape
-        loop = Recurrence(length, batch)
-        # The embedding's share of the posterior's first layer need not wait for the recurrence.
-        of_embed = self.posterior_hidden.bind(slice(self._deter, None))(embed)
-        of_deter = self.posterior_hidden.bind(slice(self._deter), bias=False, loop=loop)
-        step = self.posterior_step(lambda deter, evidence: of_deter(deter) + evidence, loop)
-        rows = [_swap(x) for x in (action, of_embed, is_first)]
-        rows.append(self.latents.draw_noise(noise, (length, batch)))
-        start = (self.state(tf.zeros((batch, self.size))), tf.zeros((batch, self.latents.stats_size), of_embed.dtype))
-        return tf.nest.map_structure(_swap, loop.scan(lambda carry, row: step(carry[0], *row), rows, start))
+        rows = (*map(swap_time, (action, embed, is_first)), self.latents.draw_noise(noise, (length, batch)))
+        before = (start, tf.zeros((batch, self.latents.stats_size)))
+        steps = self._context.arithmetic.scan(lambda last, row: self.observe_step(last[0], *row), rows, before)
+        return tf.nest.map_structure(swap_time, steps)
+
+    def state(self, features: tf.Tensor) -> RssmState:
+        """The z and h that features [..., F] begin with."""
+        features = tf.cast(features[..., : self.size], self._context.dtype)
+        return RssmState(*tf.split(features, [self.latents.size, self.core.size], -1))
 
 
-def _swap(x: tf.Tensor) -> tf.Tensor:
-    """Between batch-major and time-major."""
+def swap_time(x: tf.Tensor) -> tf.Tensor:
+    """Between [B, T, ...] and [T, B, ...]."""
     return tf.transpose(x, (1, 0, *range(2, x.shape.rank)))

@@ -66,6 +66,7 @@ class ModelSettings(Settings, when=WITH_MODEL):
     reward_from_deter: bool = setting(False, "predict the reward from h alone, without the latent that came with it")
     pred_discount: bool = setting(True, "learn where episodes terminate")
     discount_head: MlpSettings = setting(MlpSettings(), when=WITH_DISCOUNT_HEAD)
+    mask_head: MlpSettings = setting(MlpSettings(layers=1, units=128))
     grad_heads: tuple[str, ...] = setting(
         ("decoder", "reward", "discount"),
         "the losses that reach the RSSM; critic is the replay critic loss",

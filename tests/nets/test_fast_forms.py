@@ -4,14 +4,15 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from dreamer import load_config
+from dreamer import UserError, load_config
+from dreamer.backend import convolutions, memory
 from dreamer.backend import fast_convolutions as fast
-from dreamer.backend.parts import in_parts
-from dreamer.backend.recurrence import Recurrence
-from dreamer.nets import Context, convolutions
-from dreamer.nets.convolutions import convolve, convolve_transposed
-from dreamer.nets.layers import elu
-from dreamer.nets.observations import Decoder, Encoder
+from dreamer.backend.arithmetic import Arithmetic
+from dreamer.backend.convolutions import convolve, convolve_transposed
+from dreamer.backend.memory import in_parts
+from dreamer.nets import Context, Dense
+from dreamer.nets.layers import BlockLayer
+from tests.helpers import make_agent, make_decoder, make_encoder, random_batch
 
 
 def normal(*shape):
@@ -68,20 +69,46 @@ def test_unequal_parts_give_the_whole():
     assert_close(split, with_gradients(layer, inputs))
 
 
-def test_a_recurrence_has_the_gradients_of_a_plain_scan():
-    def run(product, scan, rows, first, second):
-        into, within = product(first), product(second)
-        return scan(lambda state, row: tf.tanh(into(row) + within(state)), rows, tf.ones((2, 4)))
+@pytest.mark.parametrize("sides", [(1, 1), (4, 3)])
+def test_merged_taps_equal_repeating_the_pixels(sides):
+    inputs = normal(2, *sides, 5), normal(5, 5, 5, 3)
+    forms = (Arithmetic("float32", is_fast, True).convolve_upsampled for is_fast in (True, False))
+    assert_close(*(with_gradients(form, inputs) for form in forms))
 
-    def tapped(*inputs):
-        loop = Recurrence(6, 2)
-        return run(loop.product, loop.scan, *inputs)
 
-    def plain(*inputs):
-        return run(lambda kernel: lambda x: x @ kernel, tf.scan, *inputs)
+def test_a_fast_scan_has_the_gradients_of_a_plain_one_whatever_its_step_does():
+    def results(is_fast):
+        context = Context(fast=is_fast)
+        twice, known, looped = Dense(context, 4, 4), Dense(context, 7, 4), Dense(context, 4, 4)
+        block = BlockLayer(context, 2, 4 + 2 * 3, 4)
 
-    inputs = normal(6, 2, 3), normal(3, 4), normal(4, 4)
-    assert_close(with_gradients(tapped, inputs), with_gradients(plain, inputs))
+        def step(state, row):
+            state = tf.tanh(twice(twice(known(state, row))) + block(state, shared=row))
+            return tf.while_loop(lambda x: True, lambda x: [tf.tanh(looped(x))], [state], maximum_iterations=2)[0]
+
+        weights = [weight for layer in (twice, known, looped, block) for weight in layer.weights().values()]
+        return with_gradients(lambda *x: context.arithmetic.scan(step, *x), [normal(6, 2, 3), normal(2, 4)], weights)
+
+    assert_close(results(True), results(False))
+
+
+def test_a_gradient_penalty_through_the_rssm_is_right_in_the_plain_form_and_refused_in_the_fast_one():
+    def penalty_and_gradient(model, batch):
+        with tf.GradientTape() as outer:
+            with tf.GradientTape() as inner:
+                inner.watch(batch["state"])
+                features = model.observe(batch, model.context.noise).features
+            penalty = tf.reduce_sum(inner.gradient(features, batch["state"]) ** 2)
+        return penalty, outer.gradient(penalty, model.rssm.core.gru.kernel)
+
+    def run(settings, compiled):
+        agent = make_agent("debug", {"rssm.discrete": 0, **settings})
+        function = tf.function(penalty_and_gradient, autograph=False) if compiled else penalty_and_gradient
+        return function(agent.world_model, tf.nest.map_structure(tf.constant, random_batch(agent)))
+
+    assert_close(run({"fast": False}, compiled=True), run({}, compiled=False))
+    with pytest.raises(UserError, match="--fast False"):
+        run({}, compiled=True)
 
 
 def test_elu_has_the_usual_first_and_second_derivative():
@@ -94,27 +121,30 @@ def test_elu_has_the_usual_first_and_second_derivative():
 
         return derivative
 
-    assert_close(with_gradients(slope(elu), [normal(99)]), with_gradients(slope(tf.nn.elu), [normal(99)]))
+    assert_close(
+        with_gradients(slope(Arithmetic("float32", True, True).elu), [normal(99)]),
+        with_gradients(slope(tf.nn.elu), [normal(99)]),
+    )
 
 
-def test_the_encoder_crops_only_what_its_strides_would_drop():
-    encoder = Encoder(Context(), {"image": (64, 47, 1)}, load_config(["debug"]).encoder)
+def test_an_encoder_without_padding_crops_only_what_its_strides_would_drop():
+    encoder = make_encoder(Context(), load_config(["debug"], {"encoder.pad": False}), {"image": (64, 47, 1)})
     x = images = normal(2, 64, 47, 1)
-    for layer in encoder.conv:
+    for layer in encoder.cnn.conv:
         x = tf.nn.elu(convolve(x, layer.kernel))
     assert_close([encoder({"image": images})], [tf.reshape(x, (2, -1))])
 
 
 @pytest.mark.parametrize("count", [1, 33])
 def test_an_autoencoder_is_the_same_with_and_without_the_cpu_forms(count, monkeypatch):
-    monkeypatch.setattr(convolutions, "MAX_WHOLE_BYTES", 1e6)
-    monkeypatch.setattr(convolutions, "PART_BYTES", 1e6)
+    monkeypatch.setattr(memory, "MAX_WHOLE_BYTES", 1e6)
+    monkeypatch.setattr(memory, "PART_BYTES", 1e6)
     config, shapes = load_config(["atari", "small"]), {"image": (64, 64, 1)}
 
     def results(cpu_forms):
         context = Context(cpu_forms=cpu_forms)
-        encoder = Encoder(context, shapes, config.encoder)
-        decoder = Decoder(context, encoder.size, shapes, config.decoder)
+        encoder = make_encoder(context, config, shapes)
+        decoder = make_decoder(context, config, shapes, encoder.size)
         weights = [*encoder.weights().values(), *decoder.weights().values()]
         return with_gradients(lambda x: decoder(encoder({"image": x}))["image"], [normal(count, 64, 64, 1)], weights)
 

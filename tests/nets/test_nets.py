@@ -1,17 +1,22 @@
+import dataclasses
+import types
+
 import numpy as np
 import pytest
 import scipy.stats
 import tensorflow as tf
 
 from dreamer import UserError, load_config
-from dreamer.nets import Context, Dense, Module, Optimizer, TwoHotHead, distributions
-from dreamer.nets.layers import add_bias
-from dreamer.nets.observations import Decoder, Encoder
-from dreamer.nets.scaling import CenteredPixels, Scaling
-from dreamer.nets.transforms import ReturnRange, Standardize, symexp, symlog
-from tests.helpers import changed, snapshot
+from dreamer.backend.arithmetic import add_bias
+from dreamer.behaviors.returns import ReturnRange
+from dreamer.nets import Context, Dense, Mlp, Module, Optimizer, TwoHotHead, distributions
+from dreamer.nets.scaling import Scaling
+from dreamer.nets.settings import ScalingSettings
+from dreamer.nets.transforms import CenteredPixels, Standardize, StandardizeReadings, symexp, symlog
+from tests.helpers import changed, make_decoder, make_encoder, snapshot
 
 SETTINGS = {"lr": 0.1, "eps": 1e-5, "clip": 2.0, "wd": 0.01}
+Holder = dataclasses.make_dataclass("Holder", ["layer"], slots=True)
 
 
 def test_classes_are_drawn_with_their_probabilities():
@@ -55,12 +60,13 @@ def test_a_bias_gradient_is_summed_in_float32(dtype):
 
 
 @pytest.mark.parametrize("size", [(8, 8), (11, 64), (12, 12), (23, 23), (42, 30), (46, 47), (64, 64), (91, 128)])
-def test_any_image_size_is_encoded_and_decoded(size):
-    config, shapes = load_config(["debug"]), {"a": (*size, 3), "b": (*size, 1), "v": (5,), "log_x": (1,)}
-    encoder = Encoder(Context(), shapes, config.encoder)
+@pytest.mark.parametrize("presets", [["debug"], ["dreamerv3", "debug"]])
+def test_any_image_size_is_encoded_and_decoded(size, presets):
+    config, shapes = load_config(presets), {"a": (*size, 3), "b": (*size, 1), "c": (9, 8, 2), "v": (5,), "log_x": (1,)}
+    encoder = make_encoder(Context(), config, shapes)
     embed = encoder({key: tf.ones((2, 3, *shape)) for key, shape in shapes.items() if key != "log_x"})
     assert embed.shape == (2, 3, encoder.size) and encoder.size > 16
-    decoded = Decoder(Context(), encoder.size, shapes, config.decoder)(embed)
+    decoded = make_decoder(Context(), config, shapes, encoder.size)(embed)
     assert {key: tuple(value.shape[2:]) for key, value in decoded.items()} | {"log_x": (1,)} == shapes
 
 
@@ -148,7 +154,7 @@ def test_centred_pixels_lose_the_background_and_come_back_exactly():
 
 
 def test_shrunk_images_are_averages_and_come_back_at_full_size():
-    config = load_config([], {"shrink_images": 2})
+    config = ScalingSettings(shrink_images=2)
     scaling, image = Scaling(Context(), config, {"image": (16, 20, 1)}), np.zeros((2, 3, 16, 20, 1), np.uint8)
     image[1, 2, 2:4, 4:6, 0] = [[0, 100], [100, 204]]
     scaled = scaling.scale({"image": image})["image"]
@@ -157,3 +163,76 @@ def test_shrunk_images_are_averages_and_come_back_at_full_size():
     assert np.array_equal(scaling.scaling["image"].invert(scaled), image)
     with pytest.raises(UserError, match="shrink_images must divide 17 and 20"):
         Scaling(Context(), config, {"image": (17, 20, 1)})
+
+
+@pytest.mark.parametrize("size", [(8, 9), (28, 28), (32, 32), (56, 56), (60, 64), (84, 84), (120, 47)])
+@pytest.mark.parametrize("kind", ["strided", "pooled"])
+def test_every_pixel_reaches_the_embedding(size, kind):
+    config = load_config(["debug"], {"encoder.type": kind, "encoder.cnn_depth": 4})
+    images = tf.random.stateless_normal((8, *size, 1), (0, 1))
+    with tf.GradientTape() as tape:
+        tape.watch(images)
+        embed = make_encoder(Context(), config, {"image": (*size, 1)})({"image": images})
+    assert np.abs(tape.gradient(embed, images)).sum(0).min() > 0
+
+
+@pytest.mark.parametrize("when", [0, 3])
+def test_a_rare_outlier_leaves_the_other_readings_their_scale(when):
+    transform, random = StandardizeReadings(Context(), (2,)), np.random.default_rng(0)
+    for index in range(6):
+        x = random.normal(5, [1, 100], (16, 16, 2)).astype(np.float32)
+        x[:2, 3, 0] = 1e14 if index == when else 5
+        transform.update(x)
+    assert 0.1 < transform(x).numpy()[..., 0].std() < 1.1 and 0.9 < transform(x).numpy()[..., 1].std() < 1.1
+
+
+@pytest.mark.parametrize(
+    "hide", [lambda x: (x,), lambda x: {x}, lambda x: [(x,)], Holder, lambda x: types.SimpleNamespace(layer=x)]
+)
+def test_a_layer_that_no_module_owns_is_refused(hide):
+    module, layer = Module(), Dense(Context(), 1, 1)
+    module.hidden = hide(layer)
+    with pytest.raises(UserError, match=r"hidden\..*kernel would be neither trained nor saved"):
+        module.check_ownership()
+    module.owned = layer
+    module.check_ownership()
+
+
+def test_a_layer_under_two_attributes_is_stepped_and_saved_once():
+    module = Module()
+    module.first = module.second = Dense(Context(), 1, 1)
+    optimizer = Optimizer(Context(), "test", module, {**SETTINGS, "wd": 0.0})
+    with optimizer.tape() as tape:
+        loss = tf.reduce_sum(module.second(tf.zeros((1, 1))))
+    optimizer.step(tape, loss)
+    assert list(module.variables()) == ["first.kernel", "first.bias"]
+    assert module.first.bias.numpy() == pytest.approx([-0.1], abs=1e-3)
+    assert "first.second.kernel" in optimizer.variables(aliases=True).keys() - optimizer.variables().keys()
+
+
+def test_a_model_too_large_for_the_machine_is_refused_before_it_is_allocated():
+    with pytest.raises(UserError, match="1000000 x 3000000"):
+        Dense(Context(), 10**6, 3 * 10**6)
+
+
+@pytest.mark.parametrize("act", ["relu", "silu", "gelu", "tanh", "mish", "none"])
+@pytest.mark.parametrize("norm", ["none", "layer", "rms"])
+def test_each_hidden_layer_is_linear_then_its_norm_then_its_activation(act, norm):
+    norms = {
+        "none": lambda x: x,
+        "layer": lambda x: (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-3),
+        "rms": lambda x: x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-4),
+    }
+    acts = {
+        "relu": lambda x: np.maximum(x, 0),
+        "silu": lambda x: x / (1 + np.exp(-x)),
+        "gelu": lambda x: x * scipy.stats.norm.cdf(x),
+        "tanh": np.tanh,
+        "mish": lambda x: x * np.tanh(np.log1p(np.exp(x))),
+        "none": lambda x: x,
+    }
+    mlp = Mlp(Context(), 3, [5, 4], 2, act=act, norm=norm)
+    x = y = np.random.default_rng(0).normal(size=(6, 3)).astype(np.float32)
+    for layer in mlp.hidden:
+        y = acts[act](norms[norm](y @ layer.kernel.numpy()))
+    assert mlp(tf.constant(x)).numpy() == pytest.approx(y @ mlp.output.kernel.numpy(), abs=1e-5)

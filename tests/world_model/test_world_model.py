@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from dreamer import Config, UserError
+from dreamer import UserError
 from dreamer.nets import distributions
 from dreamer.world_model.latents import CategoricalLatents, GaussianLatents, kl_loss
-from dreamer.world_model.video import open_loop_videos
+from dreamer.world_model.open_loop import open_loop
+from dreamer.world_model.settings import KlSettings, RssmSettings
 from tests.helpers import IMAGE, make_agent, random_batch
 
 
@@ -51,7 +52,7 @@ def test_image_error_leaves_out_the_gaussian_constant(agent):
 def test_the_video_stacks_truth_model_and_error_and_imagines_after_five_rows(agent):
     def video(batch):
         tensors = tf.nest.map_structure(tf.constant, batch)
-        return open_loop_videos(agent.world_model, tensors, agent.context.noise)["image"].numpy().astype(int)
+        return open_loop(agent.world_model, tensors, agent.context.noise)[0]["image"].numpy().astype(int)
 
     batch = random_batch(agent)
     truth, model, error = np.split(video(batch), 3, 1)
@@ -67,7 +68,7 @@ def test_grad_heads_names_the_losses_that_reach_the_rssm(heads):
     model, batch = agent.world_model, tf.nest.map_structure(tf.constant, random_batch(agent))
     with tf.GradientTape(persistent=True) as tape:
         losses = model.losses(batch, model.observe(batch, agent.context.noise))
-    reaching = [name for name, loss in losses.items() if tape.gradient(loss, model.rssm.gru.kernel) is not None]
+    reaching = [name for name, loss in losses.items() if tape.gradient(loss, model.rssm.core.gru.kernel) is not None]
     assert reaching == [heads[0].replace("decoder", "state")]
 
 
@@ -86,8 +87,8 @@ def test_kl_floor_and_balance(balance, per_step, loss, gradients):
     posterior, prior = tf.constant([[1, unit], [2, unit]], tf.float32), tf.constant([[0, unit]] * 2, tf.float32)
     with tf.GradientTape() as tape:
         tape.watch([posterior, prior])
-        config = Config({"balance": balance, "free": 1.0, "free_per_step": per_step})
-        value, rows = kl_loss(GaussianLatents(1), posterior, prior, config)
+        config = KlSettings(balance=balance, free=1.0, free_per_step=per_step)
+        value, rows = kl_loss(GaussianLatents(None, RssmSettings(stoch=1)), posterior, prior, config)
     to_posterior, to_prior = (2 * g[:, 0].numpy() for g in tape.gradient(value, [posterior, prior]))
     assert (value.numpy(), *rows.numpy()) == pytest.approx((loss, 0.5, 2), rel=1e-5)
     assert (to_posterior[0], -to_prior[0]) == pytest.approx(gradients, rel=1e-5)
@@ -95,7 +96,9 @@ def test_kl_floor_and_balance(balance, per_step, loss, gradients):
 
 
 def test_unimix_keeps_every_class_possible():
-    distribution = CategoricalLatents(1, 2, unimix=0.01).distribution(tf.constant([[100.0, 0.0]]))
+    distribution = CategoricalLatents(None, RssmSettings(stoch=1, discrete=2, unimix=0.01)).distribution(
+        tf.constant([[100.0, 0.0]])
+    )
     assert distribution.distribution.probs_parameter().numpy().ravel() == pytest.approx([0.995, 0.005], rel=1e-4)
 
 

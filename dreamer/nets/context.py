@@ -1,0 +1,71 @@
+"""What all modules of one agent share. There is no global state, so agents do not disturb each other."""
+
+import contextlib
+import math
+import resource
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import psutil
+import tensorflow as tf
+
+from dreamer.backend.arithmetic import Arithmetic
+from dreamer.errors import UserError
+
+BYTES_PER_WEIGHT = 16  # The weight itself, its gradient, and the optimiser's two moments.
+
+
+class Context:
+    def __init__(
+        self, seed: int = 0, precision: str = "float32", cpu_forms: bool = True, fast: bool = True, init: str = "glorot"
+    ) -> None:
+        self.arithmetic = Arithmetic(precision, fast, cpu_forms)
+        self.random = np.random.default_rng(seed)  # For initial weights.
+        self.noise = self.generator()  # For sampling during updates.
+        self.lr_factor = tf.Variable(1.0, trainable=False)
+        self.frozen: set[Any] = set()  # The ref() of each variable that must not change.
+        self._init, self._weights = init, 0
+
+    @property
+    def dtype(self) -> tf.DType:
+        """The precision of activations. Weights are float32."""
+        return self.arithmetic.dtype
+
+    @contextlib.contextmanager
+    def drawing_from(self, noise: tf.random.Generator) -> Iterator[None]:
+        """Make `noise` the context's own for a while, so that acting never advances the stream of the updates."""
+        usual, self.noise = self.noise, noise
+        try:
+            yield
+        finally:
+            self.noise = usual
+
+    def generator(self) -> tf.random.Generator:
+        return tf.random.Generator.from_state(self.random.integers(2**63, size=3), "philox")
+
+    def kernel(self, shape: tuple[int, ...], scale: float = 1.0, fan_in: int | None = None) -> tf.Variable:
+        """New weights [..., inputs, outputs], drawn as the setting `init` says."""
+        self._reserve(shape)
+        if self._init == "glorot":
+            return self.glorot(shape, scale)
+        values = self.random.standard_normal(shape, np.float32)
+        while (outside := np.abs(values) > 2).any():
+            values[outside] = self.random.standard_normal(outside.sum(), np.float32)
+        # Truncating at two standard deviations has shrunk the spread by this factor.
+        return tf.Variable(values * np.float32(scale * 1.1368 / math.sqrt(fan_in or math.prod(shape[:-1]))))
+
+    def glorot(self, shape: tuple[int, ...], scale: float = 1.0) -> tf.Variable:
+        limit = scale * np.sqrt(6 / (np.prod(shape[:-2]) * (shape[-2] + shape[-1])))
+        return tf.Variable(self.random.uniform(-limit, limit, shape).astype(np.float32))
+
+    def _reserve(self, shape: tuple[int, ...]) -> None:
+        """Refuse a model that cannot be trained in this machine's memory, before it is allocated."""
+        self._weights += math.prod(shape)
+        limit, _ = resource.getrlimit(resource.RLIMIT_AS)
+        memory = min(psutil.virtual_memory().total, math.inf if limit == resource.RLIM_INFINITY else limit)
+        if BYTES_PER_WEIGHT * self._weights > memory:
+            raise UserError(
+                f"The networks have over {self._weights:,} weights, with a layer of {' x '.join(map(str, shape))}. "
+                f"Training them needs more than the {memory / 1e9:.0f} GB here. Lower rssm.deter or the other widths."
+            )

@@ -1,0 +1,105 @@
+"""Encoders: from scaled observations to one embedding."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from dreamer.backend.memory import in_sequence
+from dreamer.nets import keys
+from dreamer.nets.context import Context
+from dreamer.nets.convolutions import PooledConv, StridedConv
+from dreamer.nets.layers import Mlp, layer_norms, leading
+from dreamer.nets.module import Module
+from dreamer.nets.settings import EncoderSettings
+from dreamer.shapes import Shapes
+
+PAPER_SIZE = (64, 64)
+
+
+class Encoder(Module):
+    """The interface. `images` and `vectors` hold the shapes of the keys to read, and a subclass sets `size`."""
+
+    Settings = EncoderSettings
+    size: int
+
+    def __init__(self, context: Context, settings: EncoderSettings, shapes: Shapes) -> None:
+        self.images, self.vectors = keys.select(shapes, settings, "encoder")
+
+    def __call__(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        """Scaled observations [..., *shape] by key -> the embedding [..., size]"""
+        raise NotImplementedError
+
+
+class StridedCnn(Module):
+    """DreamerV2's: strided convolutions with d, 2d, 4d and 8d channels."""
+
+    def __init__(self, context: Context, settings: EncoderSettings, size: tuple[int, ...], channels: int) -> None:
+        stages, self._context = keys.strided_stages(size), context
+        depths = [channels] + [settings.cnn_depth * 2**stage for stage in range(stages)]
+        norms = layer_norms(settings.norm, stages)
+        self.conv = [StridedConv(context, *depths[i : i + 2], settings.act, norms[i]) for i in range(stages)]
+        # The strides read a side whole only if it is 2 short of a multiple of 2^stages. Other sides are padded to the
+        # next such length. The paper's network instead drops the last 2 of its 64 rows and columns.
+        padded = settings.pad and size != PAPER_SIZE
+        blocks = [-(-(side + 2) // 2**stages) if padded else (side + 2) // 2**stages for side in size]
+        self._read = [count * 2**stages - 2 for count in blocks]
+        self.size = (blocks[0] - 2) * (blocks[1] - 2) * depths[-1]
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        """[N, H, W, C] -> [N, rows, columns, channels]"""
+        missing = [max(0, read - side) for read, side in zip(self._read, x.shape[1:3], strict=True)]
+        if any(missing):
+            x = tf.pad(x, [(0, 0), *((count // 2, count - count // 2) for count in missing), (0, 0)])
+        return in_sequence(self.conv, x[:, : self._read[0], : self._read[1]], self._context.arithmetic.cpu_forms)
+
+
+class PooledCnn(Module):
+    """DreamerV3's: convolutions with max-pooling, and 2d, 3d, 4d and 4d channels."""
+
+    def __init__(self, context: Context, settings: EncoderSettings, size: tuple[int, ...], channels: int) -> None:
+        depths = [channels, *keys.pooled_depths(size, settings.cnn_depth)]
+        norms = layer_norms(settings.norm, len(depths) - 1)
+        self.conv = [PooledConv(context, *depths[i : i + 2], settings.act, norm) for i, norm in enumerate(norms)]
+        rows, columns = (-(-side // 2 ** len(norms)) for side in size)
+        self.size = rows * columns * depths[-1]
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        for layer in self.conv:
+            x = layer(x)
+        return x
+
+
+class StridedEncoder(Encoder):
+    """One CNN for the images of each size, and one MLP for all other keys. The embedding is [images, vectors]."""
+
+    Cnn: Any = StridedCnn
+    unprefixed = ("cnn",)
+
+    def __init__(self, context: Context, settings: EncoderSettings, shapes: Shapes) -> None:
+        super().__init__(context, settings, shapes)
+        groups = keys.by_size(self.images)
+        cnns = [self.Cnn(context, settings, size, keys.channels(group)) for size, group in groups.items()]
+        self.cnn, self.more_cnns = cnns[0] if cnns else None, cnns[1:]
+        self._cnns, self._context = tuple(zip(cnns, groups.values(), strict=True)), context
+        self.size = sum(cnn.size for cnn in cnns)
+        if self.vectors:
+            inputs = sum(shape.inputs for shape in self.vectors.values())
+            self.mlp = Mlp(context, inputs, settings.mlp_layers, act=settings.act, norm=settings.norm)
+            self.size += self.mlp.size
+
+    def __call__(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        parts, dtype = [], self._context.dtype
+        for cnn, group in self._cnns:
+            image = tf.cast(tf.concat([inputs[key] for key in group], -1), dtype)
+            parts.append(tf.reshape(cnn(tf.reshape(image, (-1, *image.shape[-3:]))), (*leading(image, 3), cnn.size)))
+        if self.vectors:
+            flat = [
+                tf.reshape(inputs[key], (*leading(inputs[key], len(s)), s.inputs)) for key, s in self.vectors.items()
+            ]
+            parts.append(tf.cast(self.mlp(tf.concat(flat, -1)), dtype))
+        return tf.concat(parts, -1)
+
+
+class PooledEncoder(StridedEncoder):
+    Cnn = PooledCnn
