@@ -180,7 +180,7 @@ def check_evaluation(episodes: int, video: str | Path | None, save_episodes: str
 
 
 def write_video(path: Path, frames: Sequence[np.ndarray]) -> None:
-    if not frames:
+    if not len(frames):
         raise UserError("There is nothing to record: the env has no image and no rgb_array render mode.")
     try:
         with atomic_write(path) as file:

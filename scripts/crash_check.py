@@ -1,27 +1,34 @@
-"""Kill one run again and again, and check that nothing is lost. FLAGS are those of dreamer/train.py.
+"""Kill one run again and again, and check that nothing is lost. Other flags are those of dreamer/train.py.
 
-python scripts/crash_check.py logdir/crashes --kills 50 --configs gym --task CartPole-v1 --steps 2e4 --eval_eps 20
+python scripts/crash_check.py logdir/crashes --kills 100 --configs gym --task CartPole-v1 --steps 3e4 --eval_every 500
+
+Launches alternate between inline and process workers. They are forked from a process that has imported TensorFlow,
+so that the time goes into training and not into imports.
 """
 
 import argparse
 import hashlib
 import json
+import multiprocessing
+import os
 import random
-import subprocess
 import sys
 import time
 from collections import Counter
+from collections.abc import Sequence
+from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from dreamer import train
 from dreamer.errors import UserError, exit_status
-from dreamer.files import DAMAGED, read_arrays
+from dreamer.files import DAMAGED, PARTIAL, read_arrays
 from dreamer.replay.archive import list_files
 from dreamer.storage import checkpoints
 
-START_UP_SHARE, START_UP_SECONDS = 0.2, 12
+START_UP_SHARE, START_UP_SECONDS = 0.1, 4
+PRELOADED = ["tensorflow", "tensorflow_probability.python.distributions", "dreamer.api"]
 
 
 def check(condition: object, problem: str) -> None:
@@ -48,43 +55,70 @@ def inspect(run: Path, known: dict[str, bytes]) -> int:
     return sum(file.steps for file in files)
 
 
+def inspect_best(run: Path, before: tuple[float, bytes] | None) -> tuple[float, bytes] | None:
+    """The return and the hash of best.npz. It may only have changed for a higher return."""
+    path = run / "checkpoints" / checkpoints.BEST
+    if not path.exists():
+        check(before is None, "the best checkpoint was lost")
+        return None
+    now = checkpoints.read(path).meta["best_return"], hashlib.sha256(path.read_bytes()).digest()
+    check(before is None or now == before or now[0] > before[0], "the best checkpoint got worse")
+    return now
+
+
 def saved_steps(run: Path) -> int:
     return max((int(path.stem) for path in checkpoints.numbered(run)), default=0)
 
 
-def kill_at_random(process: subprocess.Popen, run: Path, spacing: int, chance: random.Random) -> None:
-    """While it starts up, or up to a second after it has saved a random number of new steps."""
-    if chance.random() < START_UP_SHARE:
-        time.sleep(chance.uniform(0, START_UP_SECONDS))
-    else:
-        goal = saved_steps(run) + chance.randint(1, spacing)
-        while saved_steps(run) < goal and process.poll() is None:
-            time.sleep(0.05)
-        time.sleep(chance.random())
-    check(process.poll() is None, f"the run ended by itself with status {process.returncode}; raise --steps")
+def launch(flags: Sequence[str]) -> None:
+    with open(os.devnull, "w") as sys.stdout:
+        os._exit(train.main(flags))
+
+
+def kill_at_random(process: BaseProcess, run: Path, spacing: int, chance: random.Random) -> str:
+    """Kill it while it starts up, or up to a second after it has saved some new steps. Returns when that was."""
+    starting = chance.random() < START_UP_SHARE
+    goal = 0 if starting else saved_steps(run) + chance.randint(1, spacing)
+    while saved_steps(run) < goal and process.is_alive():
+        time.sleep(0.05)
+    time.sleep(chance.uniform(0, START_UP_SECONDS if starting else 1))
+    check(process.is_alive(), f"the run ended by itself with status {process.exitcode}; raise --steps")
     process.kill()
-    process.wait()
+    process.join()
+    return "starting" if starting else "writing" if any(run.rglob(PARTIAL)) else "running"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("run", type=Path, help="a new run folder")
-    parser.add_argument("--kills", type=int, default=50)
-    parser.add_argument("--spacing", type=int, default=500, help="at most about this many agent steps between kills")
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--spacing", type=int, default=100, help="a launch saves up to this many steps before its kill")
     options, flags = parser.parse_known_args()
-    run, known, chance = options.run, dict[str, bytes](), random.Random(0)
-    command = [sys.executable, train.__file__, "--save_every", "0.5", *flags, "--logdir", run]
-    for kill in range(1, options.kills + 1):
-        kill_at_random(subprocess.Popen(command, stdout=subprocess.DEVNULL), run, options.spacing, chance)
-        print(f"Kill {kill}: {inspect(run, known):,} steps in {len(known):,} files are intact.", flush=True)
+    run, known, chance, best, moments = options.run, dict[str, bytes](), random.Random(0), None, Counter[str]()
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    forks = multiprocessing.get_context("forkserver")
+    forks.set_forkserver_preload(PRELOADED)
 
-    check(subprocess.run(command).returncode == 0, "the last launch failed")
-    stored, lines = inspect(run, known), [json.loads(line) for line in (run / "metrics.jsonl").open()]
+    def start(workers: str) -> BaseProcess:
+        command = ["--save_every", "0.5", "--workers", workers, *flags, "--logdir", str(run)]
+        process = forks.Process(target=launch, args=(command,))
+        process.start()
+        return process
+
+    for kill in range(1, options.kills + 1):
+        moments[kill_at_random(start("inline" if kill % 2 else "process"), run, options.spacing, chance)] += 1
+        stored, best = inspect(run, known), inspect_best(run, best)
+        print(f"Kill {kill}: {stored:,} steps in {len(known):,} files are intact, best {best and best[0]}.", flush=True)
+
+    (process := start("inline")).join()
+    check(process.exitcode == 0, "the last launch failed")
+    stored, best = inspect(run, known), inspect_best(run, best)
+    lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
     last = {key: value for line in lines for key, value in line.items()}
     check(sorted(line["step"] for line in lines) == [line["step"] for line in lines], "`step` ran backwards")
     check(last["replay_steps"] == stored, f"the replay holds {last['replay_steps']:,} of {stored:,} stored steps")
     summary = {key: last.get(key) for key in ("agent_steps", "updates", "eval_mean_return")}
-    print(json.dumps({"kills": options.kills, "stored_steps": stored, **summary}))
+    print(json.dumps({"kills": moments, "stored_steps": stored, **summary, "best_return": best and best[0]}))
 
 
 if __name__ == "__main__":

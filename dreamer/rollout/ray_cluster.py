@@ -79,7 +79,7 @@ def worker_environment() -> dict[str, dict[str, str]]:
 
 
 def _join(address: str) -> None:
-    """Ray retries a silent address for many minutes and ignores signals meanwhile, so a subprocess tries first."""
+    """Ray retries a silent address for many minutes, and ignores signals meanwhile. So a subprocess tries first."""
     import ray
 
     code = f"import ray, signal, sys; signal.alarm({JOIN_SECONDS}); ray.init(sys.argv[1])"

@@ -27,7 +27,7 @@ from dreamer.run.memory import check_memory
 from dreamer.run.progress import Progress, summary
 from dreamer.run.signals import StopRequest
 from dreamer.storage import checkpoints, transfer
-from dreamer.storage.folder import begin_launch, check_resumable, locked
+from dreamer.storage.folder import begin_launch, check_resumable, locked, undo_first_launch
 from dreamer.storage.launches import next_number
 from dreamer.storage.logger import Logger, last_line
 
@@ -82,7 +82,12 @@ def launch_run(config: Config, factory: EnvFactory | None = None) -> "Agent":
             begin_launch(folder, config, number, factory)
             loop = _wire(config, launch, stop, stack)
             stop.last_resort = lambda: _save_before_exit(loop)
-            budget = loop.run()
+            try:
+                budget = loop.run()
+            except UserError:
+                if not number and not loop.has_begun():  # The corrected command must find the folder free.
+                    undo_first_launch(folder)
+                raise
 
     if budget is None:
         raise Interrupted(stop.number, _how_to_resume(loop))

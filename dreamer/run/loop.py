@@ -44,10 +44,15 @@ class Loop:
             raise
         except (Exception, SystemExit) as error:  # An environment's failure leaves the agent sound.
             with contextlib.suppress(UserError, OSError):
-                self.save()
+                if self.has_begun():
+                    self.save()
             if isinstance(error, tf.errors.ResourceExhaustedError):
                 raise UserError("Out of memory. Lower dataset.batch, dataset.length or the networks' sizes.") from error
             raise
+
+    def has_begun(self) -> bool:
+        """Whether the run has any work that could be lost."""
+        return bool(self.archive.total or self.counters.updates)
 
     def _run(self) -> str | None:
         config, counters = self.config, self.counters

@@ -71,7 +71,8 @@ def check_name(folder: Path) -> None:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Keep other processes from training in `folder`, which is made if need be."""
+    """Keep other processes from training in `folder`. If it has to be made and then stays empty, it is removed."""
+    made = [place for place in (folder, *folder.parents) if not place.exists()]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         lock = _acquire(folder)
@@ -85,7 +86,13 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
+        unused = folder in made and [path.name for path in folder.glob("*")] == [LOCK]
+        if unused:
+            (folder / LOCK).unlink()
         lock.release()
+        with contextlib.suppress(OSError):  # A parent that another run has begun to use stays.
+            for place in made if unused else ():
+                place.rmdir()
 
 
 def begin_launch(folder: Path, config: Config, number: int, factory: Callable | None) -> None:
@@ -98,6 +105,16 @@ def begin_launch(folder: Path, config: Config, number: int, factory: Callable | 
         place.mkdir(exist_ok=True)
         for leftover in place.glob(PARTIAL):
             leftover.unlink()
+
+
+def undo_first_launch(folder: Path) -> None:
+    """Remove what a run wrote before its first step."""
+    for pattern in ("events.out.tfevents.*.launch0000", "metrics.jsonl", "launches.json", "config.yaml"):
+        for path in folder.glob(pattern):
+            path.unlink()
+    for name in ("episodes", "checkpoints"):
+        with contextlib.suppress(OSError):
+            (folder / name).rmdir()
 
 
 def _acquire(folder: Path) -> filelock.BaseFileLock:
