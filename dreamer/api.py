@@ -56,6 +56,6 @@ def load_agent(run: str | Path, *, best: bool = False, seed: int | None = None) 
     agent = build_agent(config if seed is None else config.replace({"seed": seed}), spaces)
     variables = {name: v for name, v in agent.variables().items() if seed is None or not name.startswith("noise.")}
     checkpoints.restore(variables, checkpoint.arrays, folder)
-    checkpoints.check_all_read(agent.variables(), checkpoint.arrays, folder)
+    checkpoints.check_all_read(agent.variables(aliases=True), checkpoint.arrays, folder)
     agent.set_step(checkpoint.meta["agent_steps"])  # After `expl_until`, the task's behaviour acts.
     return TrainedAgent(agent, folder)

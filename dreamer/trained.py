@@ -4,7 +4,7 @@ import contextlib
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
@@ -25,17 +25,39 @@ if TYPE_CHECKING:
     from dreamer.world_model import WorldModel
 
 
-class State(NamedTuple):
-    """What the agent carries from step to step. From `act_batch`, both fields have a leading batch axis."""
-
+class _StateFields(NamedTuple):
     features: np.ndarray  # [F]: the model's latent state [z, h] after the latest observation, or a frame stack.
     action: np.ndarray  # [A]: the action chosen there, one-hot or in [-1, 1].
+
+
+class State(_StateFields):
+    """What the agent carries from step to step. From `act_batch`, every array has a leading batch axis.
+
+    It unpacks as (features, action). The attribute `memory` [M] is the behaviour's own state, such as a recurrent
+    policy's. Most behaviours have none, and None stands for the memory at an episode's start.
+    """
+
+    memory: np.ndarray | None = None
+
+    def __new__(cls, features: np.ndarray, action: np.ndarray, memory: np.ndarray | None = None) -> Self:
+        state = super().__new__(cls, features, action)
+        state.memory = memory
+        return state
+
+    def _replace(self, **changes: Any) -> Self:  # type: ignore[override]
+        return type(self)(**{**self._asdict(), "memory": self.memory, **changes})
+
+    def _indexed(self, index: int | None) -> "State":
+        """One environment's state from a batch, or with None a batch of one."""
+        return State(self.features[index], self.action[index], None if self.memory is None else self.memory[index])
 
 
 class Prediction(NamedTuple):
     """The T steps that follow a state."""
 
-    observations: dict[str, np.ndarray]  # uint8 frames [T, H, W, C] and float32 vectors [T, D].
+    observations: dict[
+        str, np.ndarray
+    ]  # uint8 frames [T, H, W, C] and float32 vectors [T, D]. Empty without a decoder.
     rewards: np.ndarray  # [T], in the env's units after `clip_rewards`.
     discounts: np.ndarray  # [T], `discount` times the chance that the episode goes on.
     features: np.ndarray  # [T, F]
@@ -63,9 +85,9 @@ class TrainedAgent:
 
         The agent takes its best action, or with `sample` explores as it does in training.
         """
-        batched = None if state is None else State(state.features[None], state.action[None])
+        batched = None if state is None else state._indexed(None)
         actions, state = self.act_batch([observation], batched, sample=sample)
-        return actions[0], State(state.features[0], state.action[0])
+        return actions[0], state._indexed(0)
 
     def act_batch(
         self,
@@ -81,10 +103,10 @@ class TrainedAgent:
         sizes = {len(observations), len(batch["is_first"]), len(observations if state is None else state.features)}
         if len(sizes) > 1:
             raise UserError("observations, state and is_first must have one entry for each environment.")
-        carried = None if state is None else (self._features(state.features), state.action.astype(np.float32))
-        actions, (features, _), _ = self._agent.policy(batch, carried, "train" if sample else "eval")
+        carried = None if state is None else self._carried(state)
+        actions, (features, _, memory), _ = self._agent.policy(batch, carried, "train" if sample else "eval")
         check_finite(actions, {})
-        state = State(features.numpy().astype(np.float32), actions)
+        state = State(features.numpy().astype(np.float32), actions, memory.numpy())
         return [self._spaces.action.decode(action) for action in actions], state
 
     def encode(self, observations: Sequence[Any]) -> np.ndarray:
@@ -99,9 +121,10 @@ class TrainedAgent:
             raise UserError("imagine takes the state of one environment, and at least one action.")
         encoded = np.array([[self._spaces.action.encode(action) for action in actions]])
         features = model.predict(self._features(state.features[None]), encoded, agent.noise["eval"])[0]
-        rewards = model.reward_scaling.invert(model.reward.predict(features)).numpy()
-        discounts = model.discount.predict(features) if model.discount else [self.config.discount] * len(actions)
-        observations = {key: value.numpy() for key, value in model.decode(features).items()}
+        rewards = model.inputs.reward_scaling.invert(model.reward.predict(features)).numpy()
+        discounts = model.predict_discount(features)
+        decoded = {} if model.decoder is None else model.decode(features)
+        observations = {key: value.numpy() for key, value in decoded.items()}
         return Prediction(observations, rewards, np.array(discounts, np.float32), features.numpy().astype(np.float32))
 
     def evaluate(
@@ -150,6 +173,11 @@ class TrainedAgent:
             raise UserError("Pass at least one observation.")
         rows = [self._spaces.observation.encode(observation) for observation in observations]
         return {key: np.array([row[key] for row in rows]) for key in self._spaces.shapes}
+
+    def _carried(self, state: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A batched state in the form that the agent's policy takes."""
+        memory = self._agent.initial_state(len(state.features))[2] if state.memory is None else state.memory
+        return self._features(state.features), state.action.astype(np.float32), np.asarray(memory, np.float32)
 
     def _features(self, features: np.ndarray) -> np.ndarray:
         return features.astype(self._agent.initial_state(0)[0].dtype.as_numpy_dtype)

@@ -1,10 +1,11 @@
-"""Prioritised replay (Schaul et al. 2016, arXiv 1511.05952), with Ape-X's first priorities (arXiv 1803.00933)."""
+"""Prioritised replay (Schaul et al. 2016, arXiv 1511.05952), where the agent may give new rows a first priority."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from dreamer.envs.spaces import FLAGS
 from dreamer.replay.sampler import Plan
 from dreamer.replay.store import Store, Stream
 from dreamer.replay.transitions import TransitionSampler
@@ -12,27 +13,6 @@ from dreamer.replay.transitions import TransitionSampler
 Arrays = Mapping[str, np.ndarray]
 FLOOR = 1e-6
 MIN_NEW_ROWS = 16  # Taking in fewer at a time would cost more than the update.
-FIELDS = ("action", "reward", "is_first", "is_terminal", "extras/q")
-
-
-def cached_errors(rows: Arrays, reward: np.ndarray, steps: int, discount: float) -> np.ndarray:
-    """The n-step error of the transition into each row, from the Q-values that chose its action.
-
-    error[i] = r[i] + g * r[i+1] + ... + g^n * max q[i+n] - q[i, action[i]]
-
-    It is NaN where a Q-value is missing: in the random prefill, at a time limit and at the end.
-    """
-    q = np.where(rows["extras/q"].any(-1, keepdims=True), rows["extras/q"], np.nan)
-
-    def later(values: np.ndarray, offset: int) -> np.ndarray:
-        return np.append(values, np.full(offset, np.nan))[offset:]
-
-    terms = [later(np.where(rows["is_first"], np.nan, reward), k) for k in range(steps)] + [later(q.max(-1), steps)]
-    error, factor = -np.sum(q * rows["action"], -1), np.ones(len(q))
-    for k, term in enumerate(terms):
-        error = error + np.where(factor > 0, factor * term, 0)
-        factor = factor * discount * (later(rows["is_terminal"], k) != 1)
-    return error
 
 
 class SumTree:
@@ -76,8 +56,9 @@ class SumTree:
 class Prioritized(TransitionSampler):
     """Draws a window's first transition with P ~ (|error| + FLOOR)^alpha, and weighs it by (P / min P)^-beta.
 
-    `first_errors` scores new rows from `length` rows on. Where it gives NaN, or is None, they get the largest
-    priority so far. The store's `capacity` newest transitions have a slot each, in a ring.
+    `first_errors` maps consecutive new rows, without their observations, to the error of the transition into each.
+    Where it gives NaN, or is None, they get the largest priority so far.
+    The store's `capacity` newest transitions have a slot each, in a ring.
     """
 
     def __init__(
@@ -136,7 +117,9 @@ class Prioritized(TransitionSampler):
         if stop - start < least:
             return
         self._admitted[stream.name] = name, stop
-        keys = FIELDS if self._first_errors else ("is_first",)
+        names = self._store.row_type.names or ()
+        scored = [key for key in names if key in ("action", "reward", *FLAGS) or key.startswith("extras/")]
+        keys = scored if self._first_errors else ["is_first"]
         blocks = (piece.rows() for piece in stream.pieces(start, stream.stop))
         columns = zip(*([block[key].copy() for key in keys] for block in blocks), strict=True)
         rows = {key: np.concatenate(column) for key, column in zip(keys, columns, strict=True)}

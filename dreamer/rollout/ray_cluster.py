@@ -59,7 +59,7 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def private_variables() -> Iterator[dict[str, str]]:
-    """Under these environment variables, a Ray listens on 127.0.0.1 alone, asks for a token, and contacts nothing outside."""
+    """With these variables, a Ray listens on 127.0.0.1 alone, asks for a token, and contacts nothing outside."""
     with tempfile.TemporaryDirectory() as home:
         # Without this file, Ray asks cloud metadata addresses where it runs, even with its statistics off.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")

@@ -4,13 +4,11 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
 from dreamer.errors import UserError
 from dreamer.replay.exchange import load_episodes
-from dreamer.replay.priorities import Arrays, Prioritized, cached_errors
+from dreamer.replay.priorities import Prioritized
 from dreamer.replay.rewarded import Rewarded
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
@@ -36,8 +34,7 @@ def check_sources(config: Config) -> None:
 
 def build_store(config: Config, agent: "Agent") -> Store:
     replay = config.replay
-    state_size = agent.stored_state_size if replay.states else 0
-    store = Store(agent.row_type, replay.capacity, replay.max_gb * 1e9, config.envs, state_size)
+    store = Store(agent.row_type, replay.capacity, replay.max_gb * 1e9, config.envs, agent.stored_state_size)
     if config.episodes_from:
         load_episodes(store, Path(config.episodes_from).expanduser(), agent.spaces)
     return store
@@ -68,14 +65,7 @@ def training_sampler(config: Config, agent: "Agent", store: Store, seed: int) ->
             return Rewarded(*windows, share=replay.prioritize_rewards, fresh_first=replay.fresh_first)
         return Sampler(*windows, fresh_first=replay.fresh_first)
 
-    def first_errors(rows: Arrays) -> np.ndarray:
-        steps = min(config.apex.n_step, config.dataset.length - 1)
-        return cached_errors(rows, agent.scale_reward(rows["reward"]), steps, config.discount)
-
     transitions = (store, *shape, config.frame_stack - 1, seed)
     if replay.pick == "priority":
-        cached = "extras/q" in (store.row_type.names or ())
-        return Prioritized(
-            *transitions, alpha=replay.alpha, beta=replay.beta, first_errors=first_errors if cached else None
-        )
+        return Prioritized(*transitions, alpha=replay.alpha, beta=replay.beta, first_errors=agent.first_errors)
     return Queue(*transitions) if replay.pick == "queue" else TransitionSampler(*transitions)

@@ -14,6 +14,7 @@ from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import EnvFactory
 from dreamer.errors import Interrupted, UserError
+from dreamer.parts import check_names
 from dreamer.replay.archive import Archive
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
@@ -21,7 +22,7 @@ from dreamer.rollout.collector import Collector, DriverCollector, Offline, strea
 from dreamer.rollout.driver import Driver
 from dreamer.rollout.workers import check_distinct
 from dreamer.run import data
-from dreamer.run.build import build_agent, build_driver, build_ray_workers, check_names, derive_seed
+from dreamer.run.build import build_agent, build_driver, build_ray_workers, derive_seed
 from dreamer.run.counters import Counters, steps_per_round
 from dreamer.run.memory import check_memory
 from dreamer.run.progress import Progress, summary
@@ -65,6 +66,7 @@ def launch_run(config: Config, factory: EnvFactory | None = None) -> "Agent":
         agent, saved = _prepare_agent(config, envs.spaces, folder)
         print(summary(agent, select_device(config), folder), flush=True)
         if saved and Counters(config, saved, saved["agent_steps"], saved["seconds"]).finished():
+            agent.check_gradients(final=True)
             print("This run has spent its budget. Raise --steps or --max_minutes to go on.")
             return agent
         demos = data.build_demos(config, agent.spaces, derive_seed(config, "demos", number))
@@ -129,7 +131,7 @@ def _prepare_agent(config: Config, spaces: Spaces, folder: Path) -> tuple["Agent
         if checkpoints.stored_spaces(checkpoint, folder).row_type() != spaces.row_type():
             raise UserError(f"The environment's observations or actions are not those of {folder}. Use a new --logdir.")
         checkpoints.restore(agent.variables(), checkpoint.arrays, folder)
-        checkpoints.check_all_read(agent.variables(), checkpoint.arrays, folder, config.allow_changes)
+        checkpoints.check_all_read(agent.variables(aliases=True), checkpoint.arrays, folder, config.allow_changes)
     elif config.init_from:
         transfer.initialise(agent)
     transfer.freeze(agent)

@@ -77,15 +77,19 @@ class Loop:
             if self.batches.sampler.on_policy:  # The next step must come from the new weights.
                 self.train()
             if eval_due(counters.agent_steps) and self._trained() and not counters.spent_budget():
+                self.log_predictions()
                 self.evaluate(config.eval_eps)
             elif counters.updates and not looked:  # A first look, so that the user need not wait for videos.
+                self.log_predictions()
                 self.evaluate(min(config.eval_eps, 1))
             looked = counters.updates > 0
             self.keep_records()
 
         self.train()
+        self.log_predictions()
         self.reporter.scalars(self.archive.store, self.collector)
         if not self.stop():
+            self._check_gradients(final=True)
             self.save()  # The evaluation may take long.
             self.evaluate(config.eval_eps)
         self.save()
@@ -100,25 +104,25 @@ class Loop:
             if self.stop() or counters.out_of_time():
                 return
             self.agent.set_step(counters.agent_steps)
-            metrics, errors = self.agent.update(self.batches.next())
+            metrics, writes = self.agent.update(self.batches.next())
             self.reporter.update(metrics)
-            self.batches.write_back({"errors": errors})
+            self.batches.write_back(writes)
             counters.updates += 1
             self.keep_records()
 
     def evaluate(self, episodes: int) -> None:
         counters = self.counters
-        if self.stop():
-            return
-        if counters.updates:
-            self.reporter.predictions()
-        mean = self.reporter.evaluate(episodes) if episodes else None
+        mean = self.reporter.evaluate(episodes) if episodes and not self.stop() else None
         if mean is None:
             return
         counters.evaluated_at = counters.agent_steps
         if episodes == self.config.eval_eps and (counters.best_return is None or mean > counters.best_return):
             counters.best_return = mean
             checkpoints.write(self.folder / "checkpoints" / checkpoints.BEST, self.agent.variables(), self._meta())
+
+    def log_predictions(self) -> None:
+        if self.counters.updates and self.archive.store.steps and not self.stop():
+            self.reporter.predictions()
 
     def keep_records(self) -> None:
         """Log, save and show progress, each when it is due."""
@@ -129,8 +133,7 @@ class Loop:
             self._check_gradients()  # Only here, because it waits for the device.
         if self._save_due(seconds):
             self.save()
-            if counters.updates:  # Evaluations can be days apart.
-                self.reporter.predictions()
+            self.log_predictions()  # Evaluations can be days apart.
         self.progress.show("training" if self._trained() else "prefill", counters.agent_steps, seconds)
 
     def save(self) -> None:
@@ -138,9 +141,9 @@ class Loop:
         self._check_gradients()
         checkpoints.save(self.folder, self.agent.variables(), self._meta(), self.config.keep_checkpoints)
 
-    def _check_gradients(self) -> None:
+    def _check_gradients(self, final: bool = False) -> None:
         try:
-            self.agent.check_gradients()
+            self.agent.check_gradients(final)
         except UserError as error:
             raise DivergedError(*error.args) from None
 

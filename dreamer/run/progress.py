@@ -39,6 +39,8 @@ def summary(agent: "Agent", device: Device, folder: Path) -> str:
         "Run folder": str(folder),
         "Watch": shlex.join(["tensorboard", "--logdir", str(folder)]),
     }
+    if agent.no_video_reason and config.log_keys_video:
+        lines["Videos"] = agent.no_video_reason
     return "\n".join(f"{name:<11} {text}" for name, text in lines.items())
 
 

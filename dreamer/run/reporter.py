@@ -83,7 +83,7 @@ class Reporter:
             return None
         for episode in played:
             scaled = episode._replace(rewards=agent.scale_reward(episode.rewards))
-            check = value_check(scaled, config.discount, agent.behaviors["task"].counts_arrival_reward)
+            check = value_check(scaled, config.discount, agent.counts_arrival_reward)
             predicts_reward = config.imitation == "none"
             self._logger.scalars(counters.line(), episode.figures | check if predicts_reward else episode.figures)
         for key, frames in recorder.videos.items() if recorder else ():
@@ -97,8 +97,10 @@ class Reporter:
         return mean
 
     def predictions(self) -> None:
-        """The open-loop video, and the return distribution of a learner that has one."""
-        videos, quantiles = self._agent.report(self._sampler.decode(self._sampler.draw()))
+        """Log the open-loop errors and videos, and the return distribution of a learner that has one."""
+        videos, quantiles, scalars = self._agent.report(self._sampler.decode(self._sampler.draw()))
+        if scalars:
+            self._logger.scalars(self._counters.line(), {name: float(value) for name, value in scalars.items()})
         for key, video in videos.items() if self._config.log_keys_video else ():
             self._image(f"train_openl_{key}", media.encode_gif, video.numpy())
         if quantiles is not None:

@@ -57,11 +57,11 @@ def initialise(agent: "Agent") -> None:
             raise UserError(f"{trained}, and the frozen {name} would keep to that. Use the same, or let it learn.")
     arrays = _transferred(config, checkpoints.required(source).arrays)
     checkpoints.restore(variables, arrays, source)
-    checkpoints.check_all_read(agent.variables(), arrays, source, allowed=True)
+    checkpoints.check_all_read(agent.variables(aliases=True), arrays, source, allowed=True)
 
 
 def freeze(agent: "Agent") -> None:
-    variables = _transferred(agent.config, agent.variables())
+    variables = _transferred(agent.config, agent.variables(aliases=True))
     for part in agent.config.freeze:
         found = [variable.ref() for name, variable in variables.items() if _is_within(name, part)]
         if not found:

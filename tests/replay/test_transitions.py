@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dreamer.replay.priorities import FLOOR, Prioritized, SumTree, cached_errors
+from dreamer.behaviors.apex import cached_errors
+from dreamer.replay.priorities import FLOOR, Prioritized, SumTree
 from dreamer.replay.store import Store
 from dreamer.replay.transitions import Queue, TransitionSampler
 
