@@ -61,7 +61,7 @@ def scan(
     for kernel, dtype, shape, known in (uses := _find_uses(step, rows, start, using)):
         kernel, share = tf.cast(tf.identity(kernel), dtype), []
         if known is not None:
-            kernel, rest = tf.split(kernel, [-1, entries[known].shape[-1]])
+            kernel, rest = kernel[: -entries[known].shape[-1]], kernel[-entries[known].shape[-1] :]
             inputs = tf.reshape(tf.cast(entries[known], dtype), (-1, rest.shape[0]))
             share = [tf.reshape(inputs @ rest, (*entries[known].shape[:-1], -1))]
         kernels.append(tf.stop_gradient(kernel))

@@ -137,7 +137,8 @@ class Mpo(Behavior):
         observation, weight = tf.nest.map_structure(lambda x: tf.gather(x, chosen), rows)
         weight = tf.math.divide_no_nan(weight, tf.reduce_mean(weight))
         target = self.target_actor(observation)
-        *q_values, slopes = tf.split(self.target_critic(observation)[1], [*self.setup.layout.choices, -1], -1)
+        choices, dims = self.setup.layout
+        *q_values, slopes = tf.split(self.target_critic(observation)[1], [*choices, 2 * dims], -1)
         with self.actor_opt.tape() as actor_tape, self.dual_opt.tape() as dual_tape:
             online = self.actor(observation)
             groups = zip(online.discrete, target.discrete, q_values, strict=True)

@@ -78,7 +78,7 @@ class UpsampledCnn(Module):
         self.conv.append(UpsampledConv(context, depths[-1], channels, "none", "none"))
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
-        stoch, deter, _ = tf.split(features, [*self._features[:2], -1], -1)
+        stoch, deter = tf.split(features[:, : sum(self._features[:2])], self._features[:2], -1)
         rows, columns, depth = self._grid
         # Each block of h fills its share of the channels, at every position.
         blocks = tf.reshape(self.from_deter(deter), (-1, self._blocks, rows * columns, depth // self._blocks))

@@ -50,6 +50,8 @@ class DecoderSettings(CoderSettings, section="decoder"):
     units: int = setting(400, "upsampled: z passes through a layer of twice this width", WIDTH)
     sigmoid: bool = setting(False, "squash predicted pixels into their range")
     loss: str = setting("gaussian", "squared leaves out its half and its constant", one_of("gaussian", "squared"))
+    pixel_weight: float = setting(1.0, "multiplies the squared errors of pixels and maps", POSITIVE)
+    vector_weight: float = setting(1.0, "multiplies those of vectors", POSITIVE)
 
     def check(self, config: Config) -> None:
         if self.sigmoid and config.center_images:

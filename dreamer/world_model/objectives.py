@@ -68,7 +68,9 @@ class Reconstruction(Objective):
             elif shape.kind == "binary":
                 terms = tf.nn.sigmoid_cross_entropy_with_logits(target, output)
             else:
+                weight = self.settings.vector_weight if shape.kind == "vector" else self.settings.pixel_weight
                 terms = tf.math.squared_difference(output, target)
+                terms = terms if weight == 1 else weight * terms
             total = tf.reduce_sum(terms, list(range(-len(shape), 0)))
             losses[key] = 0.5 * total + GAUSSIAN_CONSTANT * shape.inputs if self._is_gaussian(key) else total
         return losses
