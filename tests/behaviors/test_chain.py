@@ -62,7 +62,7 @@ def test_advantage_learning_doubles_the_gap_and_keeps_the_best_value():
 
 def test_mpo_prefers_the_better_action_and_finds_its_own_policys_true_values():
     behavior = train(Mpo, {"mpo": {"units": 32, "reward_scale": 1, "critic_opt.lr": 3e-3}}, 1500)
-    policy = behavior.target_actor(STATES).probs_parameter().numpy()
+    policy = behavior.target_actor(STATES).discrete[0].probs().numpy()
     true = np.array([[0, 0.5], [0, 0.5], [4, 0.5]])
     for state in (1, 0):
         true[state, 0] = 0.5 * policy[state + 1] @ true[state + 1]

@@ -8,7 +8,7 @@ from dreamer import Config
 from dreamer.behaviors import lambda_returns, n_step_returns
 from dreamer.behaviors.mpo_losses import Duals, continuous_loss, discrete_loss, e_step
 from dreamer.behaviors.qrdqn import of_action, quantile_loss
-from dreamer.nets.distributions import tfd
+from dreamer.behaviors.policies import Categorical, Normal
 from dreamer.trajectory import Trajectory
 from tests.helpers import DATA
 
@@ -68,7 +68,7 @@ def test_mpo_loss_matches_acme():
     sources = {"mean": inputs["mean"], "std": inputs["std"], **{f"raw_{key}": raw for key, raw in duals.raw.items()}}
     with tf.GradientTape() as tape:
         tape.watch(sources)
-        online, target = (tfd.Normal(inputs[f"{kind}mean"], inputs[f"{kind}std"]) for kind in ("", "target_"))
+        online, target = (Normal(inputs[f"{kind}mean"], inputs[f"{kind}std"]) for kind in ("", "target_"))
         arguments = inputs["actions"], inputs["q_values"], tf.ones(states), duals, Config(settings)
         loss, _ = continuous_loss(online, target, *arguments)
     assert agrees(loss, file["loss"])
@@ -83,7 +83,7 @@ def test_discrete_mpo_loss_equals_its_equations():
     tilted = prior * np.exp(q_values / temperature)
     expected = temperature * (0.1 + np.log(tilted.sum())) + alpha * 0.01
     expected += -(tilted / tilted.sum()) @ np.log(policy) + 0.2 * policy @ np.log(policy)
-    online, target = (tfd.OneHotCategorical(np.log([p], dtype=np.float32)) for p in (policy, prior))
+    online, target = (Categorical(np.log([p], dtype=np.float32)) for p in (policy, prior))
     duals, config = (
         Duals({"temperature": 1, "alpha": 2}),
         Config({"epsilon": 0.1, "epsilon_discrete": 0.01, "entropy": 0.2}),

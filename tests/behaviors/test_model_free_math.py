@@ -61,7 +61,7 @@ def test_gae():
             self.samples = samples
             return {}
 
-    learner = KnownValue(setup({"on_policy.gae_lambda": 0.5}), share_encoder=False)
+    learner = KnownValue(setup({"on_policy.gae_lambda": 0.5}))
     learner.update(lambda policy: two_endings())
     valid = learner.samples.weight.numpy() > 0
     # delta[t] = r[t+1] + g[t+1] * v[t+1] - v[t], and A[t] = delta[t] + 0.25 * A[t+1] within an episode.
@@ -106,7 +106,7 @@ def test_trpo_gains_and_spends_most_of_its_kl_bound_but_no_more(bound):
     samples = Samples(observation, extras["sample"], extras["log_prob"], advantage, advantage, tf.ones(500))
 
     def normal():
-        policy = learner.actor(observation).distribution
+        policy = learner.actor(observation).continuous
         return policy.loc.numpy(), policy.scale.numpy()
 
     mean, std = normal()
