@@ -124,13 +124,9 @@ def read_stored(path: Path) -> dict[str, Any]:
     return stored_values(read_yaml(path), path)
 
 
-def read_entries(node: CommentedMap, path: Path) -> list[Entry]:
-    return [Entry(key, value, "") for key, value in stored_values(node, path).items()]
-
-
 def stored_values(document: CommentedMap, path: Path) -> dict[str, Any]:
     values = {}
-    for key, value, origin in written_entries(document, path):
+    for key, value, origin in read_entries(document, path):
         try:
             values[key] = freeze(value) if is_argument(key) else evaluated(value)
         except ValueError as expected:
@@ -143,7 +139,7 @@ def origin_of(node: CommentedMap, key: Any, path: Path) -> str:
     return f"{path}, line {line + 1}: "
 
 
-def written_entries(node: CommentedMap, path: Path) -> list[Entry]:
+def read_entries(node: CommentedMap, path: Path) -> list[Entry]:
     """The leaves below `node`, under dotted keys."""
     entries: dict[str, Entry] = {}
     for entry in _leaves(node, path, ""):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from dreamer.backend.device import start_tensorflow
 from dreamer.config import Config, Settings
 from dreamer.config.arguments import ARGUMENTS, evaluated, is_argument
-from dreamer.config.presets import Presets, for_suite, read_presets, stack
+from dreamer.config.presets import Presets, open_blocks, read_presets, stack
 from dreamer.config.ranges import PART
 from dreamer.config.schema import Setting, check_group, defaults_of, find_setting
 from dreamer.config.values import flatten
@@ -77,12 +77,18 @@ def stack_entries(configs: Sequence[str], given: Sequence[Entry], config_file: s
     """Put the defaults, the named presets and the `given` overrides in order, for the suite that they name."""
     version = _peek(given, "preset_version")
     presets = all_presets(config_file, version)
-    from_files = [*presets["defaults"], *stack(configs, presets)]
-    suite = _suite([*for_suite(from_files, None, SUITES), *given])
-    for key, _, origin in for_suite(from_files, suite, SUITES):
+    stacked, used = stack(configs, presets)
+
+    def opened(entries: Iterable[Entry], suite: str = "") -> list[Entry]:
+        # A suite's name always means the suite, although there is a preset of that name too.
+        return list(open_blocks(entries, {suite, *used.difference(SUITES)}, presets))
+
+    suite = _suite(opened([*presets["defaults"], *stacked, *given]))
+    entries = opened([*presets["defaults"], *stacked], suite)
+    for key, _, origin in entries:
         if key == "preset_version":
             raise UserError(f"{origin}preset_version chooses the presets, so give it as a flag.")
-    entries = list(for_suite([*from_files, *given], suite, SUITES))
+    entries += opened(given, suite)
     imitation = _peek(entries, "imitation")
     if imitation != "none" and _peek(entries, "agent") == "dreamer" and "imitation_learner" not in configs:
         # Imitation needs a model-free learner, and no preset has named one.
@@ -90,7 +96,7 @@ def stack_entries(configs: Sequence[str], given: Sequence[Entry], config_file: s
         return stack_entries([*configs[:at], "imitation_learner", *configs[at:]], given, config_file)
     built_in = f"{CONFIGS}, ", f"{PACKAGE / 'settings'}"
     chosen = {entry.key for entry in entries if not entry.origin.startswith(built_in)}
-    return Stacked(entries, list(for_suite(presets["defaults"], None, SUITES)), chosen, suite, version)
+    return Stacked(entries, opened(presets["defaults"]), chosen, suite, version)
 
 
 def all_presets(config_file: str | Path | None, version: int = PRESET_VERSION) -> Presets:

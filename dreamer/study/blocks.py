@@ -7,7 +7,7 @@ from ruamel.yaml.comments import CommentedMap
 
 from dreamer.config.arguments import evaluated
 from dreamer.config.values import convert
-from dreamer.config.yaml_files import Entry, origin_of, plain, written_entries
+from dreamer.config.yaml_files import Entry, origin_of, plain, read_entries
 from dreamer.errors import UserError, suggest
 
 TASK_KEYS = ("configs", "settings")
@@ -31,7 +31,7 @@ class Block(NamedTuple):
 
 def read_block(node: CommentedMap, path: Path, allowed: tuple[str, ...], origin: str) -> Block:
     _check_keys(node, path, allowed)
-    settings, grid = (tuple(written_entries(_mapping(node, key, path), path)) for key in ("settings", "grid"))
+    settings, grid = (tuple(read_entries(_mapping(node, key, path), path)) for key in ("settings", "grid"))
     for entry in settings + grid:
         if entry.key in DECIDED:
             raise UserError(f"{entry.origin}a study sets {entry.key} itself. Use {DECIDED[entry.key]}.")

@@ -32,11 +32,13 @@ def with_stored_presets(jobs: Sequence[Job]) -> list[Job]:
 
     Otherwise the seeds of one variant would differ in their settings. A run that has started keeps its own.
     """
-    first = next(filter(_has_started, jobs), None)
-    if first is None or (version := read_config(first.folder).preset_version) == PRESET_VERSION:
+    stored = (read_config(job.folder) for job in jobs if _has_started(job) and not _names_version(job))
+    # A run that starts from an earlier release's weights or episodes has its presets for that reason alone.
+    first = next((config for config in stored if not (config.init_from or config.episodes_from)), None)
+    if first is None or first.preset_version == PRESET_VERSION:
         return list(jobs)
-    print("# An earlier release began this study, so it keeps the settings that the presets had then.")
-    pinned = Entry("preset_version", version, first.origin)
+    print("# An earlier release began this study, so the presets keep the values that they had then.")
+    pinned = Entry("preset_version", first.preset_version, jobs[0].origin)
     return [job if _has_started(job) else job._replace(settings=(pinned, *job.settings)) for job in jobs]
 
 
@@ -80,6 +82,10 @@ def _config(job: Job) -> Config:
         config = resolve(presets, overrides, config_file)
     check_names(config)
     return config
+
+
+def _names_version(job: Job) -> bool:
+    return any(entry.key == "preset_version" for entry in job.settings)
 
 
 def _has_started(job: Job) -> bool:

@@ -43,6 +43,12 @@ def test_a_suite_block_applies_to_its_suite_alone():
     assert load_config(["gym", "small"]) == load_config(["gym"])
 
 
+def test_a_block_for_a_preset_applies_wherever_that_preset_is_stacked(tmp_path):
+    content = "mine:\n  for on_policy, mpo: {seed: 1, for atari: {seed: 2}}\n"
+    stacks = ("gym mine", "gym mine mpo", "gym real_ppo mine", "atari mpo mine", "atari mine", "atari gym mpo mine")
+    assert [from_file(tmp_path, content, presets).seed for presets in stacks] == [0, 1, 1, 2, 0, 1]
+
+
 @pytest.mark.parametrize("suite", SUITES)
 def test_every_preset_loads_on_every_suite(suite):
     for preset in all_presets(None):
@@ -132,7 +138,7 @@ def test_a_file_as_people_save_it_equals_the_clean_one(tmp_path, content):
         ("mine:\n  rssm.deter: 1\n  rssm: {deter: 2}\n", "line 3: rssm.deter is set twice"),
         ("mine:\n  seed: 1\n  Steps: 2\n", "line 3: .*Did you mean steps"),
         ("mine:\n  steps: many\n", "line 2: steps must be"),
-        ("mine:\n  for gim: {seed: 1}\n", "line 2: unknown suite gim"),
+        ("mine:\n  for gim: {seed: 1}\n", "line 2: unknown suite or preset gim. Did you mean gym"),
         ("seed: 1\n", "line 1: seed is not a preset"),
         ("mine:\n  seed: !!python/object/apply:os.getpid []\n", "line 2: seed must be"),
         ("mine: &a\n  x: *a\n", "line [12]"),
