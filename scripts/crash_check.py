@@ -1,6 +1,6 @@
 """Kill one run again and again, and check that nothing is lost. Other flags are those of dreamer/train.py.
 
-python scripts/crash_check.py logdir/crashes --kills 100 --configs gym --task CartPole-v1 --steps 3e4 --eval_every 500
+python scripts/crash_check.py logdir/crashes --configs gym real_qrdqn --task CartPole-v1 --steps 3e4 --eval_every 1000
 
 Launches alternate between inline and process workers. They are forked from a process that has imported TensorFlow,
 so that the time goes into training and not into imports.
