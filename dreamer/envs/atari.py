@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 from ale_py import roms
 
-from dreamer.envs.observations import resize
+from dreamer.envs.fields import resize
 from dreamer.errors import UserError, suggest
 
 SUFFIX = r"(noframeskip|deterministic)?(-v\d+)?$"
@@ -34,7 +34,15 @@ class Atari(gymnasium.Env):
     """Drives the emulator directly, because Gymnasium's wrappers lose an episode's final frame."""
 
     def __init__(
-        self, game: str, seed: int, size: tuple[int, ...], repeat: int, sticky: float, noops: int, grayscale: bool
+        self,
+        game: str,
+        seed: int,
+        size: tuple[int, ...],
+        repeat: int,
+        sticky: float,
+        noops: int,
+        grayscale: bool,
+        all_actions: bool = False,
     ) -> None:
         ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
         self.ale = ale_py.ALEInterface()
@@ -42,7 +50,7 @@ class Atari(gymnasium.Env):
         self.ale.setInt("random_seed", seed)
         self.ale.setFloat("repeat_action_probability", sticky)
         self.ale.loadROM(str(roms.get_rom_path(game)))
-        self._actions = self.ale.getMinimalActionSet()
+        self._actions = self.ale.getLegalActionSet() if all_actions else self.ale.getMinimalActionSet()
         self._screen = self.ale.getScreenGrayscale if grayscale else self.ale.getScreenRGB
         self._size, self._repeat, self._noops = size, repeat, noops
         self.observation_space = gymnasium.spaces.Box(0, 255, (*size, 1 if grayscale else 3), np.uint8)

@@ -1,6 +1,7 @@
 """The dm-control suite, from pixels or from state."""
 
 import ctypes.util
+import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -29,6 +30,8 @@ def choose_gl() -> None:
 
 
 def _suite() -> ModuleType:
+    if importlib.util.find_spec("dm_control") is None:
+        raise UserError("dm-control is not installed. From Python 3.13 on, run: pip install --no-deps dm-control")
     choose_gl()
     try:
         from dm_control import suite

@@ -1,134 +1,186 @@
-"""From any Gymnasium observation to named uint8 images [H, W, C] and float32 vectors [D]."""
+"""From any Gymnasium observation to named arrays, each of a kind that the networks know."""
 
-import functools
-import operator
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+import math
+from collections.abc import Collection, Mapping
+from typing import Any
 
-import cv2
 import numpy as np
 from gymnasium import spaces
 
-from dreamer.errors import UserError
+from dreamer.envs import kinds
+from dreamer.envs.fields import Field, resize
+from dreamer.envs.masks import MaskReader
+from dreamer.envs.nesting import NUMERIC, Path, joined, leaves
+from dreamer.envs.reading import Reading
+from dreamer.errors import UserError, suggest
+from dreamer.shapes import MASK, Shape
 
-MAX_VECTOR = 16_384  # Values, over all vectors.
-MAX_SOURCE_SIDE = 4096  # Pixels, before shrinking.
-MAX_CHANNELS = 32  # Over all images.
-MIN_SIDE = 8  # Smaller grids are vectors.
+__all__ = ["ObservationCodec", "named_leaves", "resize"]
+
+MAX_MLP_TOTAL = 4 * kinds.MAX_MLP_INPUTS  # Inputs, over all keys.
 
 # The row's own keys, the model's loss names, and numpy.savez's arguments.
-RESERVED = {"action", "reward", "is_first", "is_last", "is_terminal", "discount", "kl", "file", "allow_pickle"}
-NUMERIC = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-
-Path = tuple[Any, ...]
+RESERVED = {"action", "reward", "is_first", "is_last", "is_terminal", "info", "discount", "kl", "file", "allow_pickle"}
 
 
-class Field(NamedTuple):
-    path: Path
-    space: Any
-    shape: tuple[int, ...]
+def named_leaves(
+    space: spaces.Space, infer_kinds: bool = True, mask: MaskReader | None = None
+) -> dict[str, tuple[Path, Any]]:
+    """The path and space of each entry that holds numbers, apart from the mask, by the key that it is stored under."""
+    named: dict[str, tuple[Path, Any]] = {}
+    for path, leaf in leaves(space):
+        if not _holds_numbers(leaf) or (mask and not mask.in_info and path[: len(mask.path)] == mask.path):
+            continue
+        key = joined(path) or _lone_key(leaf, infer_kinds)
+        if any(str(part).startswith("log_") for part in path) and not key.startswith("log_"):
+            key = f"log_{key}"
+        while key in RESERVED or key in named or (mask and key == MASK):
+            key = f"{key}_obs"
+        named[key] = path, leaf
+    return named
 
 
-def leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """The innermost spaces, each with the keys and indices that lead to it."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for name, child in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from leaves(child, (*path, name))
-    else:
-        yield path, space
+def _holds_numbers(space: Any) -> bool:
+    return isinstance(space, NUMERIC) and 0 not in space.shape
 
 
-def lookup(value: Any, path: Path) -> Any:
-    return functools.reduce(operator.getitem, path, value)
-
-
-def resize(image: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    """Area-average [H, W] or [H, W, C] to [*size, C]."""
-    if image.shape[:2] != size:
-        image = cv2.resize(image, size[::-1], interpolation=cv2.INTER_AREA)
-    return image.reshape(*size, -1)
+def _lone_key(space: Any, infer_kinds: bool) -> str:
+    kind = kinds.infer_kind(space).kind if infer_kinds else kinds.plain_kind(space)
+    is_grid = kind not in ("vector", "discrete") and kinds.fits_cnn(Shape(kinds.as_grid(np.empty(space.shape)).shape))
+    return "image" if is_grid else "state"
 
 
 class ObservationCodec:
-    """Images share one size, at most `max_size`, so that one CNN reads them all."""
+    """`fields` are stored. `unread` has the shapes of those that no network reads, which can still be logged."""
 
-    def __init__(self, space: spaces.Space, max_size: tuple[int, ...]) -> None:
-        found = list(leaves(space))
-        self.ignored = ["_".join(map(str, path)) for path, leaf in found if not isinstance(leaf, NUMERIC)]
-        images = {path: image for path, leaf in found if (image := _image_shape(leaf))}
-        size = [min(max_size[axis], max((shape[axis] for shape in images.values()), default=0)) for axis in (0, 1)]
+    def __init__(
+        self,
+        space: spaces.Space,
+        max_size: tuple[int, ...],
+        reading: Reading | None = None,
+        mask: MaskReader | None = None,
+    ) -> None:
+        self._reading, self._max_size, self.mask = reading or Reading(), max_size, mask
+        self.ignored = [joined(path) for path, leaf in leaves(space) if not _holds_numbers(leaf)]
+        self.warnings: list[str] = []
         self.fields: dict[str, Field] = {}
-        for path, leaf in found:
-            if isinstance(leaf, NUMERIC):
-                shape = (*size, images[path][2]) if path in images else (spaces.flatdim(leaf),)
-                self.fields[self._key(path, path in images)] = Field(path, leaf, shape)
-        self._check_limits(list(images.values()))
+        self._unread: dict[str, Field] = {}
+        named = named_leaves(space, self._reading.infer_kinds, mask)
+        self._check_settings(named)
+        for key, (path, leaf) in named.items():
+            self._add(key, path, leaf)
+        self._share_pixel_size()
+        self._check_totals()
+        self.unread = {key: field.shape for key, field in self._unread.items()}
+        self.shapes = {key: field.shape for key, field in self.fields.items()}
+        if mask:
+            self.shapes[MASK] = Shape((mask.size,), "mask", mask.choices)
 
-    def encode(self, observation: Any) -> dict[str, np.ndarray]:
-        row = {}
-        for key, (path, space, shape) in self.fields.items():
-            try:
-                value = np.asarray(lookup(observation, path))
-            except (LookupError, TypeError):
-                raise UserError(f"The observation lacks {key}, which observation_space declares.") from None
-            if value.shape != space.shape and value.squeeze().shape != np.empty(space.shape).squeeze().shape:
-                raise UserError(f"Observation {key} has shape {value.shape}, but its space declares {space.shape}.")
-            value = value.reshape(space.shape)
-            if value.dtype.kind == "f" and not np.isfinite(value).all():
-                raise UserError(f"Observation {key} is NaN or infinite.")
-            row[key] = _image(value, space, shape) if len(shape) == 3 else _vector(key, value, space)
+    def encode(
+        self, observation: Any, info: Mapping[str, Any] | None = None, last: bool = False
+    ) -> dict[str, np.ndarray]:
+        """The arrays of `shapes`. `info` and `last`, which marks an episode's end, matter only for a mask."""
+        row = {key: field.encode(observation) for key, field in self.fields.items()}
+        if self.mask:
+            row[MASK] = self.mask.read(observation, info, last)
         return row
 
-    def _key(self, path: Path, is_image: bool) -> str:
-        key = "_".join(map(str, path)).replace("/", "_") or ("image" if is_image else "state")
-        if any(str(part).startswith("log_") for part in path) and not key.startswith("log_"):
-            key = f"log_{key}"
-        while key in RESERVED or key in self.fields:
-            key = f"{key}_obs"
-        return key
+    def encode_unread(self, observation: Any, keys: Collection[str]) -> dict[str, np.ndarray]:
+        return {key: self._unread[key].encode(observation) for key in keys}
 
-    def _check_limits(self, images: list[tuple[int, int, int]]) -> None:
-        values = sum(field.shape[0] for field in self.fields.values() if len(field.shape) == 1)
-        if not self.fields:
-            raise UserError("The observation holds no numbers. Add some, or learn from frames with --gym_pixels True.")
-        if values > MAX_VECTOR:
+    def describe(self) -> list[str]:
+        """A line for each key, with its kind and the network that reads it."""
+        lines = []
+        for key, shape in self.shapes.items():
+            network = "CNN" if shape.cnn else "MLP"
+            use = f"read by the {network}" if self._reading.selects(key, shape.cnn) else "stored, read by no network"
+            lines.append(f"{key}: {_text(shape, self.fields.get(key))}, {use}")
+        lines += [f"{key}: ignored, since no network reads it" for key in self.unread]
+        return lines + [f"{key}: ignored, not numbers" for key in self.ignored]
+
+    def _check_settings(self, keys: Collection[str]) -> None:
+        for setting in ("observation_kinds", "observation_classes"):
+            for key in getattr(self._reading, setting):
+                if key not in keys and key not in self.ignored:
+                    hint = suggest(key, keys) or f" The keys are {', '.join(keys)}."
+                    raise UserError(f"{setting}.{key} names no observation.{hint}")
+
+    def _add(self, key: str, path: Path, space: Any) -> None:
+        reading = self._reading
+        chosen, classes = reading.observation_kinds.get(key, "auto"), reading.observation_classes.get(key, ())
+        stacked, others = chosen.startswith("stacked_"), ()
+        if chosen not in ("auto", "ignore"):
+            kind = chosen.removeprefix("stacked_")
+        elif classes:
+            kind = "ids"
+        elif reading.infer_kinds and not key.startswith("log_"):
+            kind, others = kinds.infer_kind(space)
+        else:
+            kind = kinds.plain_kind(space)
+        try:
+            shape = kinds.stored_shape(space, kind, stacked, classes)
+        except ValueError as error:
+            if chosen != "auto" or classes:
+                raise UserError(f"Observation {key}, {space}, cannot be read as {kind}: {error}.") from None
+            shape = kinds.stored_shape(space, "vector")  # Its size is refused below, if a network reads it.
+        if kinds.fits_cnn(shape) and reading.selects(key, cnn=True) and not reading.selects(key, cnn=False):
+            shape.cnn = True  # The user has taken a small grid away from the MLP and left it to the CNN.
+        too_large = kinds.over_limit(shape if max(shape[:2]) > kinds.MAX_SOURCE_SIDE else self._shrunk(shape, space))
+        field = Field(key, path, space, self._shrunk(shape, space), stacked)
+
+        read = reading.selects(key, shape.cnn)
+        kept = key.startswith("log_") or reading.keep_unread or not reading.infer_kinds
+        if chosen == "ignore" or not (read or (kept and not too_large)):
+            self._unread[key] = field
+            return
+        if too_large:
             raise UserError(
-                f"The observation has {values:,} vector values; the limit is {MAX_VECTOR:,}. "
-                "To count as an image, an array must be uint8 or lie in [0, 1], with at most 4 channels."
+                f"Observation {key}, read as {_text(shape)}, {too_large}. Make it smaller, "
+                f"give it another kind, or leave it out with --observation_kinds.{key} ignore."
             )
-        if any(max(shape[:2]) > MAX_SOURCE_SIDE for shape in images):
-            raise UserError(f"An image is larger than the limit of {MAX_SOURCE_SIDE} pixels a side. Render it smaller.")
-        if sum(shape[2] for shape in images) > MAX_CHANNELS:
-            raise UserError(f"The images have more than the limit of {MAX_CHANNELS} channels in all. Drop a camera.")
+        self.fields[key] = field
+        if others and read:
+            self.warnings.append(
+                f"Observation {key}, {space}, is ambiguous. It is read as {_text(field.shape, field)}. "
+                f"Say what it holds with --observation_kinds.{key} {' or '.join((kind, *others))}."
+            )
+
+    def _shrunk(self, shape: Shape, space: Any) -> Shape:
+        """Pixels and maps are at most `max_size`. A small matrix might be a table, so its entries are not averaged."""
+        small_matrix = shape.kind == "map" and len(space.shape) == 2 and math.prod(shape) <= kinds.MAX_MLP_INPUTS
+        if shape.kind not in ("pixels", "map") or small_matrix:
+            return shape
+        return Shape((*map(min, shape[:2], self._max_size), shape[2]), shape.kind)
+
+    def _share_pixel_size(self) -> None:
+        """All cameras get one size, so that one CNN reads them together."""
+        cameras = [field for field in self.fields.values() if field.shape.kind == "pixels"]
+        size = [max((field.shape[axis] for field in cameras), default=0) for axis in (0, 1)]
+        for field in cameras:
+            field.shape = Shape((*size, field.shape[2]), "pixels")
+
+    def _check_totals(self) -> None:
+        if not self.fields and not self._unread and not self.mask:
+            raise UserError("The observation holds no numbers. Add some, or learn from frames with --gym_pixels True.")
+        if not self.fields and not self.mask:
+            keys = ", ".join(f"{key} ({_text(field.shape)})" for key, field in self._unread.items())
+            raise UserError(f"encoder.cnn_keys, encoder.mlp_keys and observation_kinds leave none of the keys: {keys}.")
+        for cnn, limit in ((False, MAX_MLP_TOTAL), (True, kinds.MAX_CNN_INPUTS)):
+            read = [field for key, field in self.fields.items() if self._reading.selects(key, field.shape.cnn)]
+            inputs = {field.key: field.shape.inputs for field in read if field.shape.cnn == cnn}
+            if sum(inputs.values()) > limit:
+                raise UserError(
+                    f"The observations {', '.join(inputs)} give a network {sum(inputs.values()):,} inputs; "
+                    f"the limit is {limit:,}. Leave one out with --observation_kinds.KEY ignore."
+                )
 
 
-def _channels_first(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 3 and shape[0] <= 4 < shape[2]
-
-
-def _image_shape(space: Any) -> tuple[int, int, int] | None:
-    """Height, width and channels if the space is a picture: uint8, or bounded by [0, 1] or [0, 255]."""
-    if not isinstance(space, spaces.Box) or len(space.shape) not in (2, 3):
-        return None
-    shape = space.shape
-    height, width, channels = (*shape[1:], shape[0]) if _channels_first(shape) else (*shape, 1)[:3]
-    pixels = space.dtype == np.uint8 or (space.low.min() == 0 and space.high.max() in (1, 255))
-    return (height, width, channels) if pixels and min(height, width) >= MIN_SIDE and channels <= 4 else None
-
-
-def _image(value: np.ndarray, space: spaces.Box, shape: tuple[int, ...]) -> np.ndarray:
-    top = max(float(space.high.max()), 1.0)
-    if value.dtype != np.uint8 or top != 255:
-        value = np.clip(np.rint(value * (255 / top)), 0, 255)
-    if _channels_first(value.shape):
-        value = value.transpose(1, 2, 0)
-    return resize(np.array(value, np.uint8, order="C"), shape[:2])  # A copy, since envs reuse their buffers.
-
-
-def _vector(key: str, value: np.ndarray, space: Any) -> np.ndarray:
-    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        value = value.astype(space.dtype)
-        if not space.contains(value):
-            raise UserError(f"Observation {key} is {value}, outside its space {space}.")
-        value = np.asarray(spaces.flatten(space, value))
-    return value.astype(np.float32).ravel()
+def _text(shape: Shape, field: Field | None = None) -> str:
+    """Such as "ids 7x7x3 of 11/6/3 classes" or "pixels 64x64x12 from 4x96x96x3"."""
+    text = f"{shape.kind} {'x'.join(map(str, shape))}"
+    if shape.kind == "ids":
+        counts = shape.classes if len(shape.classes) <= 4 else sorted(set(shape.classes), reverse=True)[:4]
+        text += f" of {'/'.join(map(str, counts))} classes"
+    if field and len(field.space.shape) > 1 and field.space.shape not in (shape, shape[:2]):
+        text += f" from {'x'.join(map(str, field.space.shape))}"
+    return text

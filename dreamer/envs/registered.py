@@ -1,59 +1,127 @@
-"""Environments from Gymnasium's registry."""
+"""Environments that a task names: an id in Gymnasium's registry, a class, or a function."""
 
+import dataclasses
 import os
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from dreamer.envs.adapters import as_gymnasium, is_old_env
+from dreamer.envs.extras import prepare_simulator, register_suite
+from dreamer.envs.factories import makes_env
+from dreamer.envs.failures import guarded
 from dreamer.errors import UserError, suggest
-from dreamer.plugins import import_module
+from dreamer.plugins import import_module, is_library_file, locate
 
-# Or pygame complains about a machine without sound or screen.
+# Without these, pygame complains on a machine that has no sound or screen.
 if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
 
 
-def _lookup(task: str) -> Any:
-    """The registry's entry for `Id` or `module:Id`, or else the class that `module:Name` names."""
-    module_name, _, name = task.rpartition(":")
+def lookup(task: str) -> EnvSpec | Callable[..., Any]:
+    """The registry's entry for `Id` or `module:Id`, or else the class or function that `module:name` names."""
+    module_name, _, name = register_suite(task).rpartition(":")
     module = import_module(module_name) if module_name else None
-    versions = [spec for spec in gymnasium.registry.values() if name in (spec.id, spec.id.rsplit("-v", 1)[0])]
-    if versions:
-        return max(versions, key=lambda spec: spec.version or 0)
-    if callable(getattr(module, name, None)):
-        return getattr(module, name)
+    if spec := _newest(name, gymnasium.registry):
+        return spec
+    if callable(found := getattr(module, name, None)):
+        if not makes_env(found):
+            raise UserError(
+                f"{task} was not called, since it does not seem to make an environment. A class must subclass "
+                "gymnasium.Env. If a function of yours does make one, annotate it with `-> gymnasium.Env`."
+            )
+        return found
+    if "gym" in sys.modules and (old := _newest(name, _old_registry())):
+        return EnvSpec(old.id, old.entry_point, max_episode_steps=old.max_episode_steps, kwargs=old.kwargs)
     hint = suggest(name, gymnasium.registry) or " Use module:Id for your own, or --configs atari for a game."
     raise UserError(f"Unknown Gymnasium environment {task}.{hint}")
 
 
+def _newest(name: str, registry: Mapping[str, Any]) -> Any:
+    versions = [spec for spec in registry.values() if name in (spec.id, spec.id.rsplit("-v", 1)[0])]
+    return max(versions, key=lambda spec: spec.version or 0, default=None)
+
+
+def _old_registry() -> Mapping[str, Any]:
+    registry = sys.modules["gym"].envs.registry
+    return getattr(registry, "env_specs", registry)
+
+
 def env_id(task: str) -> str:
     """The task with its version spelled out, so that a run keeps its environment when a newer one appears."""
-    module_name, colon, name = task.rpartition(":")
-    return module_name + colon + getattr(_lookup(task), "id", name)
+    module_name, colon, name = register_suite(task).rpartition(":")
+    found = lookup(task)
+    return module_name + colon + (found.id if isinstance(found, EnvSpec) else name)
 
 
-def make_registered(task: str, kwargs: Mapping[str, Any]) -> gymnasium.Env:
-    found = _lookup(task)
-    entry = getattr(found, "entry_point", found)
-    if isinstance(entry, str) and "mujoco" in entry:
-        from dreamer.envs.dmc import choose_gl
+def check_entry_points(value: Any, key: str = "env_kwargs") -> None:
+    """An env may import and call an argument of the form module:name, so it is checked like a task."""
+    if isinstance(value, Mapping | list | tuple):
+        for name, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            check_entry_points(item, f"{key}.{name}")
+    elif isinstance(value, str) and (match := re.fullmatch(r"([A-Za-z_][\w.]*):[A-Za-z_][\w./-]*", value)):
+        spec = locate(match[1])
+        in_library = spec and spec.origin and (not spec.has_location or is_library_file(spec.origin))
+        if spec and (in_library or key.endswith(("id", "entry_point"))):
+            try:
+                lookup(value)
+            except UserError as error:
+                raise UserError(f"{key} names code that is no environment. {error}") from None
 
-        choose_gl()
-    try:
-        creator = load_env_creator(entry) if isinstance(entry, str) else entry
-        if "rgb_array" in getattr(creator, "metadata", {}).get("render_modes", ()):
-            kwargs = {"render_mode": "rgb_array", **kwargs}
-        return found(**kwargs) if callable(found) else gymnasium.make(found, disable_env_checker=True, **kwargs)
-    except (TypeError, ImportError, gymnasium.error.Error) as error:
-        raise UserError(f"Cannot construct {task}: {str(error).split(' was raised from')[0]}") from error
+
+def construct(found: EnvSpec | Callable[..., Any], /, **kwargs: Any) -> Any:
+    """Make what `lookup` has found, able to draw itself if it offers that."""
+    creator = found.entry_point if isinstance(found, EnvSpec) else found
+    if isinstance(found, EnvSpec) and isinstance(creator, str):
+        prepare_simulator(found.id, creator)
+        creator = load_env_creator(creator)
+
+    def make(**kwargs: Any) -> Any:
+        if not isinstance(found, EnvSpec):
+            return found(**kwargs)
+        spec = found
+        if is_old_env(creator) or not isinstance(creator, type):  # gymnasium.make refuses an old env.
+            spec = dataclasses.replace(found, entry_point=lambda **kwargs: as_gymnasium(creator(**kwargs)))
+        return gymnasium.make(spec, **{"disable_env_checker": True, **kwargs})
+
+    metadata = getattr(creator, "metadata", None)  # A wrapper class has a property here.
+    if isinstance(metadata, Mapping) and "rgb_array" in metadata.get("render_modes", ()):
+        try:
+            return make(**{"render_mode": "rgb_array", **kwargs})
+        except TypeError as error:
+            if "render_mode" in kwargs or not re.search(r"argument 'render_mode'|takes no arguments", str(error)):
+                raise
+    return make(**kwargs)
 
 
 def observe_frames(env: gymnasium.Env) -> gymnasium.Env:
     """Replace the observation by what render() draws."""
     if env.render_mode != "rgb_array":
         raise UserError("gym_pixels needs an env whose render_mode is 'rgb_array', listed in metadata['render_modes'].")
-    return gymnasium.wrappers.AddRenderObservation(env, render_only=True)
+    return guarded("to draw its first frame", gymnasium.wrappers.AddRenderObservation, env, render_only=True)
+
+
+def own_registrations(task: str) -> list[EnvSpec]:
+    """The registry's entries that a fresh interpreter may lack: the task's, and those that lead to the user's code."""
+    specs = []
+    for spec in gymnasium.registry.values():
+        entry = spec.entry_point
+        module = sys.modules.get(
+            entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", "")
+        )
+        if isinstance(entry, str) and entry.startswith("__main__:"):  # A worker has another main module.
+            specs.append(dataclasses.replace(spec, entry_point=load_env_creator(entry)))
+        elif spec.id == task or module is sys.modules["__main__"] or _is_own_entry(entry):
+            specs.append(spec)
+    return specs
+
+
+def _is_own_entry(entry: Any) -> bool:
+    package = entry.partition(":")[0].partition(".")[0] if isinstance(entry, str) else "gymnasium"
+    spec = None if package in ("gymnasium", "ale_py", "minigrid", "dreamer") else locate(package)
+    return bool(spec and spec.origin and not is_library_file(spec.origin))

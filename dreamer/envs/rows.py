@@ -8,58 +8,193 @@ is_last       -     -     yes   -       a terminal or a time limit
 is_terminal   -     -     ?     -       no for a time limit
 """
 
-import math
+import contextlib
+import re
+import sys
+import warnings
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+from dreamer.envs.failures import OLD_RESET, OLD_STEP, guarded, half_ported
+from dreamer.envs.inspection import start_up_warnings, with_known_kinds
+from dreamer.envs.outliers import Outliers
+from dreamer.envs.reading import Reading
 from dreamer.envs.spaces import Row, Spaces
 from dreamer.errors import UserError
+from dreamer.shapes import MASK
+
+MAX_INFO_DEPTH = 4  # Deeper dicts are not searched for numbers to log.
+
+_open: "weakref.WeakValueDictionary[int, RowEnv]" = weakref.WeakValueDictionary()  # By the id of the innermost env.
 
 
 class RowEnv:
-    """Turns a Gymnasium env into rows. A row's `info` holds the env's scalars, for logging only."""
+    """Turns a Gymnasium env into checked rows. A row's `info` holds the env's scalars, for logging only.
+
+    The env is reset here already, since only that shows whether its `info` has an action mask. The first `reset`
+    returns that row. A key that no network reads is in the rows only if one of the patterns in `logged` matches it.
+    An `offline` env only has to declare its spaces.
+    """
 
     def __init__(
-        self, env: gymnasium.Env, seed: int, max_size: tuple[int, ...], repeat: int = 1, time_limit: int = 0
+        self,
+        env: gymnasium.Env,
+        seed: int,
+        max_size: tuple[int, ...],
+        repeat: int = 1,
+        time_limit: int = 0,
+        reading: Reading | None = None,
+        *,
+        logged: Sequence[str] = (),
+        squashed_rewards: bool = False,
+        offline: bool = False,
     ) -> None:
-        self.spaces = Spaces(env.observation_space, env.action_space, max_size)
+        if _open.setdefault(id(env.unwrapped), self) is not self:
+            raise UserError(
+                "The task gave the same environment object twice, so several streams would step it at once. "
+                "Make a new one at each call, or if there can be only one, use --envs 1 --eval_eps 0."
+            )
         self.env, self._repeat, self._time_limit = env, repeat, time_limit
         self._seed: int | None = seed
         self._steps = 0
+        try:
+            _check_spaces(env)
+            observation, info = None, {}
+            with contextlib.suppress(UserError) if offline else contextlib.nullcontext():
+                observation, info = self._reset()
+            reading = with_known_kinds(reading or Reading(), env, observation)
+            self.spaces = Spaces(env.observation_space, env.action_space, max_size, reading, info)
+            unread = self.spaces.observation.unread
+            self._logged = [key for key in unread if any(re.match(pattern, key) for pattern in logged)]
+            self._outliers = Outliers(self.spaces.shapes, squashed_rewards)
+            self._watch_for_mask = reading.action_mask == "auto" and not self.spaces.masked and MASK not in info
+            self._first = None if offline and observation is None else self._first_row(observation, info)
+            self.spaces.warnings += start_up_warnings(env, self.spaces, self._first or {})
+        except BaseException:
+            self.close()
+            raise
+
+    @staticmethod
+    def any_open() -> bool:
+        """Whether this process has an environment that is not closed yet."""
+        return bool(_open)
 
     def reset(self) -> Row:
-        observation, info = self.env.reset(seed=self._seed)
-        self._seed, self._steps = None, 0
-        return self._row(observation, np.zeros(self.spaces.action.size, np.float32), 0.0, False, False, info)
+        row, self._first = self._first or self._first_row(*self._reset()), None
+        return row
 
     def step(self, action: np.ndarray) -> Row:
-        env_action, total = self.spaces.action.decode(action), 0.0
-        for _ in range(self._repeat):
-            observation, reward, terminated, truncated, info = self.env.step(env_action)
-            total += np.asarray(reward, np.float64).item()
-            if terminated or truncated:
-                break
-        self._steps += 1
+        """Repeating ends early if the episode ends or the action becomes illegal."""
+        codec, mask = self.spaces.action, self.spaces.observation.mask
+        env_action, total = codec.decode(action), 0.0
+        if mask and not codec.is_legal(action, self._legal):
+            raise UserError(
+                f"The policy chose {env_action}, which {mask.source} forbids, so it was not sent. "
+                f"A learner of your own must choose among the actions that {MASK} allows."
+            )
+        self._steps, self._first = self._steps + 1, None
+        for left in reversed(range(self._repeat)):
+            result = guarded(f"in step {self._steps} of an episode", self.env.step, env_action)
+            with self._naming_the_step():
+                observation, reward, terminated, truncated, info = _checked_step(result)
+                total += reward
+                if terminated or truncated:
+                    break
+                if left and mask and not codec.is_legal(action, mask.read(observation, info)):
+                    break
+        if self._watch_for_mask and MASK in info:
+            self._watch_for_mask = False
+            warnings.warn(f"step() gives info[{MASK!r}], but it is not used until reset() gives it too.", stacklevel=2)
         last = terminated or truncated or self._steps == self._time_limit
-        return self._row(observation, action, total, bool(last), bool(terminated), info)
+        return self._row(observation, action, total, last, terminated, info)
 
     def render(self) -> np.ndarray | None:
-        """A picture [H, W, 3] for people to watch, if the env can draw one."""
-        return np.array(self.env.render()) if self.env.render_mode == "rgb_array" else None
+        """A uint8 picture [H, W, 3] for people to watch, if the env can draw one."""
+        if self.env.render_mode != "rgb_array":
+            return None
+        frame = np.array(guarded("in render()", self.env.render))
+        if frame.ndim not in (2, 3) or frame.dtype.kind not in "biuf":
+            raise UserError("The environment's render() must return a picture [H, W, 3] in the mode rgb_array.")
+        if frame.dtype.kind in "fb" and frame.max() <= 1:
+            frame = frame * 255
+        return np.clip(frame, 0, 255).astype(np.uint8)
 
     def close(self) -> None:
-        self.env.close()
-
-    def _row(self, observation: Any, action: np.ndarray, reward: float, last: bool, terminal: bool, info: dict) -> Row:
+        _open.pop(id(self.env.unwrapped), None)
+        already_failing = sys.exception() is not None
         try:
-            if not math.isfinite(reward):
-                raise UserError(f"The reward is {reward}.")
-            row: Row = self.spaces.observation.encode(observation)
+            guarded("in close()", self.env.close)
+        except UserError as error:
+            if not already_failing:
+                raise
+            warnings.warn(str(error), stacklevel=2)  # The earlier error is the one to report.
+
+    def _reset(self) -> tuple[Any, Any]:
+        result = guarded("in reset()", self.env.reset, seed=self._seed)
+        if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping)):
+            raise half_ported(f"{OLD_RESET}, where info is a dict")
+        self._seed, self._steps = None, 0
+        return result[0], result[1]
+
+    def _first_row(self, observation: Any, info: Mapping[str, Any]) -> Row:
+        return self._row(observation, np.zeros(self.spaces.action.size, np.float32), 0.0, False, False, info)
+
+    def _row(
+        self, observation: Any, action: np.ndarray, reward: float, last: bool, terminal: bool, info: Mapping[str, Any]
+    ) -> Row:
+        with self._naming_the_step():
+            self._outliers.check_reward(reward)
+            row: Row = self.spaces.observation.encode(observation, info, last)
+            row |= self.spaces.observation.encode_unread(observation, self._logged)
+        self._outliers.check_observation(row)
+        self._legal: Any = row.get(MASK)
+        row.update(action=action, reward=reward, is_first=self._steps == 0, is_last=last, is_terminal=terminal)
+        row["info"] = dict(_scalars(info))
+        return row
+
+    @contextlib.contextmanager
+    def _naming_the_step(self) -> Iterator[None]:
+        try:
+            yield
         except UserError as error:
             raise UserError(f"{error} The environment returned it at step {self._steps} of an episode.") from None
-        row.update(action=action, reward=reward, is_first=self._steps == 0, is_last=last, is_terminal=terminal)
-        scalars = (int, float, np.number, np.bool_)
-        row["info"] = {str(key): float(value) for key, value in info.items() if isinstance(value, scalars)}
-        return row
+
+
+def _check_spaces(env: gymnasium.Env) -> None:
+    for name in ("observation_space", "action_space"):
+        space = guarded(f"to give its {name}", getattr, env, name, None)
+        if type(space).__module__.startswith("gym."):
+            raise half_ported(f"its {name} must come from gymnasium.spaces")
+        if not isinstance(space, gymnasium.Space):
+            raise UserError(f"The environment's {name} is {space!r:.80}. Set it to one of gymnasium.spaces.")
+
+
+def _checked_step(result: Any) -> tuple[Any, float, bool, bool, Mapping[str, Any]]:
+    if not isinstance(result, tuple | list) or len(result) not in (4, 5):
+        raise UserError(f"{OLD_STEP}, not {result!r:.80}.")
+    if len(result) == 4:
+        raise half_ported(f"{OLD_STEP}, not four values")
+    observation, reward, terminated, truncated, info = result
+    if not isinstance(info, Mapping):
+        raise UserError(f"The info is {info!r:.80}. It must be a dict, which may be empty.")
+    try:
+        reward = np.asarray(reward, np.float64).item()
+    except (TypeError, ValueError, OverflowError):
+        raise UserError(f"The reward is {reward!r:.80}. It must be one number, so add up its parts.") from None
+    try:
+        return observation, reward, bool(terminated), bool(truncated), info
+    except ValueError:
+        raise UserError(f"terminated and truncated must each be one bool, not {result[2:4]!r:.80}.") from None
+
+
+def _scalars(info: Mapping[str, Any], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, float]]:
+    """The numbers in `info`. Those in inner dicts get keys such as inventory/wood."""
+    for key, value in info.items():
+        if isinstance(value, int | float | np.integer | np.floating | np.bool_):
+            yield f"{prefix}{key}", float(value)
+        elif isinstance(value, Mapping) and depth < MAX_INFO_DEPTH:
+            yield from _scalars(value, f"{prefix}{key}/", depth + 1)

@@ -9,6 +9,8 @@ from dreamer.errors import UserError
 
 SUITES = ("atari", "dmc_vision", "dmc_proprio", "gym")
 MAX_IMAGE_SIDE = 256
+GRID_KINDS = ("pixels", "map", "ids", "binary")
+KINDS = (*GRID_KINDS, "discrete", "vector", *(f"stacked_{kind}" for kind in GRID_KINDS))
 
 ATARI = When("the atari suite", lambda config: config.suite == "atari")
 DMC = When("the dm-control suites", lambda config: config.suite.startswith("dmc"))
@@ -36,9 +38,39 @@ class TaskSettings(Settings):
     )
     gym_pixels: bool = setting(False, "observe the frames of render() instead of the env's observation", when=GYM)
     env_kwargs: dict[str, Any] = setting({}, "arguments for a Gymnasium env: --env_kwargs.g 9.81", entries=object)
+    infer_kinds: bool = setting(
+        True, "tell ids, planes, maps and stacks apart; False reads all as pixels or vectors", earlier=False
+    )
+    observation_kinds: dict[str, str] = setting(
+        {}, "how a key is read: --observation_kinds.depth map", one_of("auto", *KINDS, "ignore"), entries=""
+    )
+    observation_classes: dict[str, tuple[int, ...]] = setting(
+        {}, "classes in each channel of ids: --observation_classes.board 11 6 3", between(1, 16_384), entries=(1,)
+    )
+    discrete_actions: str = setting(
+        "auto",
+        "one head for each discrete part, or one choice among all combinations; auto goes by the learner",
+        one_of("auto", "separate", "joint"),
+        when=GYM,
+        earlier="joint",
+    )
+    action_bounds: tuple[float, ...] = setting(
+        (0.0, 0.0), "low and high for actions with infinite bounds; 0 0 gives none", between(-1e15, 1e15), when=GYM
+    )
+    action_mask: str = setting(
+        "auto",
+        "the observation or info key with the legal actions, or none; auto looks for action_mask",
+        when=GYM,
+        earlier="none",
+    )
 
     def check(self, config: Config) -> None:
         if len(self.render_size) != 2:
             raise UserError(f"render_size must be two numbers, not {len(self.render_size)}.")
         if self.env_kwargs and self.suite != "gym":
             raise UserError("env_kwargs is for the gym suite only.")
+        if len(self.action_bounds) != 2 or (any(self.action_bounds) and self.action_bounds[0] >= self.action_bounds[1]):
+            raise UserError("action_bounds must be two numbers, the lower one first.")
+        for key in self.observation_classes:
+            if self.observation_kinds.get(key, "auto") not in ("auto", "ids", "stacked_ids"):
+                raise UserError(f"observation_classes.{key} is for ids, not for {self.observation_kinds[key]}.")

@@ -1,40 +1,110 @@
 """What an agent must know about its environment, in a form that a checkpoint can hold."""
 
+import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from dreamer.envs.actions import ActionCodec
+from dreamer.envs.fields import MAX_MAGNITUDE, stored_type
+from dreamer.envs.masks import MaskReader, find_mask, mask_name
 from dreamer.envs.observations import ObservationCodec
-from dreamer.shapes import Shape
+from dreamer.envs.reading import FIRST_RELEASE, Reading
+from dreamer.errors import UserError
 
 Row = dict[str, Any]
 FLAGS = ("is_first", "is_last", "is_terminal")
 
 
 class Spaces:
-    """`shapes` maps each observation key to [H, W, C] for an image or [D] for a vector."""
+    """`shapes` maps each stored observation key to its `Shape`. `warnings` are for the start of a run.
 
-    def __init__(self, observation_space: spaces.Space, action_space: spaces.Space, max_size: tuple[int, ...]) -> None:
+    `info` is that of the env's first reset, which shows whether it holds an action mask.
+    """
+
+    def __init__(
+        self,
+        observation_space: spaces.Space,
+        action_space: spaces.Space,
+        max_size: tuple[int, ...],
+        reading: Reading | None = None,
+        info: Mapping[str, Any] | None = None,
+    ) -> None:
         self.observation_space, self.action_space, self._max_size = observation_space, action_space, max_size
-        self.observation = ObservationCodec(observation_space, max_size)
-        self.action = ActionCodec(action_space)
-        self.shapes = {key: Shape(field.shape) for key, field in self.observation.fields.items()}
+        self.reading = reading or Reading()
+        self.warnings: list[str] = []
+        self.action = ActionCodec(action_space, self.reading.discrete_actions, self.reading.action_bounds)
+        mask = self._find_mask(info or {})
+        self.masked = mask is not None
+        self.observation = ObservationCodec(observation_space, max_size, self.reading, mask)
+        self.shapes = self.observation.shapes
+        self.warnings += self.observation.warnings
 
     def row_type(self) -> np.dtype:
         """The record that the replay stores for each row."""
-        fields = [(key, np.uint8 if len(shape) == 3 else np.float32, shape) for key, shape in self.shapes.items()]
+        fields = [(key, stored_type(shape), tuple(shape)) for key, shape in self.shapes.items()]
         flags = [(flag, bool) for flag in FLAGS]
         return np.dtype([*fields, ("action", np.float32, (self.action.size,)), ("reward", np.float32), *flags])
 
+    def matches(self, other: "Spaces") -> bool:
+        """Whether an agent that was built for these spaces can act in the other's environment."""
+        meanings = [[vars(shape) for shape in each.shapes.values()] for each in (self, other)]
+        same_rows = self.row_type() == other.row_type() and meanings[0] == meanings[1]
+        return same_rows and self.action.layout == other.action.layout
+
+    def check(self, rows: Any) -> None:
+        """Raise a ValueError if the observations `rows[key]` [N, ...] hold values that their kind does not allow."""
+        for key, shape in self.shapes.items():
+            limit = {"ids": shape.classes, "binary": 2, "mask": 2, "pixels": 256}.get(shape.kind)
+            value = rows[key]
+            if not np.all(np.abs(value) <= MAX_MAGNITUDE if limit is None else (value >= 0) & (value < limit)):
+                raise ValueError(f"{key} holds values that are out of range for its kind, {shape.kind}")
+
+    def describe(self) -> dict[str, str]:
+        """The lines that a run prints at its start, by their label."""
+        mask = self.observation.mask
+        actions = self.action.describe() + (f", masked by {mask.source}" if mask else "")
+        return {"Observations": "\n".join(self.observation.describe()), "Actions": actions}
+
     def to_json(self) -> dict[str, Any]:
-        observation, action = _describe(self.observation_space), _describe(self.action_space)
-        return {"observation": observation, "action": action, "max_size": list(self._max_size)}
+        return {
+            "observation": _describe(self.observation_space),
+            "action": _describe(self.action_space),
+            "max_size": list(self._max_size),
+            "reading": dataclasses.asdict(self.reading),
+        }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Spaces":
-        return cls(_rebuild(data["observation"]), _rebuild(data["action"]), tuple(data["max_size"]))
+        reading = Reading(**data["reading"]) if "reading" in data else FIRST_RELEASE
+        return cls(_rebuild(data["observation"]), _rebuild(data["action"]), tuple(data["max_size"]), reading)
+
+    def _find_mask(self, info: Mapping[str, Any]) -> MaskReader | None:
+        """The observation is searched before `info`. A mask that is found in `info` is noted in `reading`."""
+        setting = self.reading.action_mask
+        name = mask_name(setting)
+        if setting == "none":
+            return None
+        if self.reading.mask_in_info:
+            return MaskReader(self.action, (name,))
+        if path := find_mask(self.observation_space, name):
+            mask = MaskReader(self.action, path, self.observation_space)
+        elif name in info:
+            mask = MaskReader(self.action, (name,))
+        elif setting == "auto":
+            return None
+        else:
+            raise UserError(f"action_mask is {name}, but neither the observation nor the info of reset() has that key.")
+        if reason := mask.misfit(info.get(name)):
+            problem = f"The {mask.source} cannot mask the actions {self.action_space}: {reason}."
+            if setting != "auto":
+                raise UserError(problem)
+            self.warnings.append(f"{problem} All actions count as legal. If that is right, set --action_mask none.")
+            return None
+        self.reading = dataclasses.replace(self.reading, mask_in_info=mask.in_info)
+        return mask
 
 
 def _describe(space: spaces.Space) -> dict[str, Any]:

@@ -1,15 +1,22 @@
 """From a config to its environments. Each suite is imported only when it is used."""
 
-from collections.abc import Callable
+import functools
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import gymnasium
+from gymnasium.envs.registration import EnvSpec
 
 from dreamer.config import Config
 from dreamer.envs import registered
+from dreamer.envs.adapters import as_gymnasium
+from dreamer.envs.failures import guarded
+from dreamer.envs.reading import Reading
 from dreamer.envs.rows import RowEnv
 from dreamer.errors import UserError
 
-EnvFactory = Callable[[], gymnasium.Env]
+EnvFactory = Callable[..., gymnasium.Env]  # It is called with the env_kwargs.
 FACTORY_TASK = "custom"  # The task's name in a run that was given a factory and no name.
 
 
@@ -32,19 +39,58 @@ def make_env(config: Config, seed: int, factory: EnvFactory | None = None) -> Ro
     size, repeat = config.render_size, config.action_repeat
     env: gymnasium.Env
     if config.suite == "gym":
-        kwargs = config.section("env_kwargs").nested()
-        env = factory(**kwargs) if factory else registered.make_registered(config.task, kwargs)
-        if not isinstance(env, gymnasium.Env):
-            raise UserError(f"Expected a gymnasium.Env, but got {type(env).__name__}.")
-        env = registered.observe_frames(env) if config.gym_pixels else env
-        return RowEnv(env, seed, size, repeat, config.time_limit)
-    if config.suite == "atari":
+        env = _gym_env(config, factory)
+    elif config.suite == "atari":
         from dreamer.envs.atari import Atari
 
-        env = Atari(config.task, seed, size, repeat, config.atari_sticky, config.atari_noops, config.atari_grayscale)
+        protocol = config.atari_sticky, config.atari_noops, config.atari_grayscale, config.atari_all_actions
+        env = Atari(config.task, seed, size, repeat, *protocol)
     else:
         from dreamer.envs.dmc import Control
 
         pixels = config.suite == "dmc_vision"
         env = Control(config.task, seed, size, repeat, config.dmc_camera, pixels, config.dmc_shadow_size)
-    return RowEnv(env, seed, size, time_limit=config.time_limit)
+    videos = [f"{re.escape(key)}$" for key in config.log_keys_video]
+    return RowEnv(
+        env,
+        seed,
+        size,
+        repeat if config.suite == "gym" else 1,  # The other suites repeat actions themselves.
+        config.time_limit,
+        Reading.of(config),
+        logged=[config.log_keys_sum, config.log_keys_mean, config.log_keys_max, *videos],
+        squashed_rewards=config.clip_rewards != "identity",
+        offline=config.offline,
+    )
+
+
+def portable_factory(config: Config, factory: EnvFactory | None) -> EnvFactory | None:
+    """A factory that also works in a fresh interpreter, which has not run the main script and its registrations."""
+    if config.suite != "gym" or config.workers == "inline":
+        return factory
+    if factory is None and config.task.startswith("__main__:"):
+        found = registered.lookup(config.task)
+        factory = functools.partial(registered.construct, found)
+    return functools.partial(_after_registering, registered.own_registrations(config.task), config.task, factory)
+
+
+def _after_registering(specs: Sequence[EnvSpec], task: str, factory: EnvFactory | None, /, **kwargs: Any) -> Any:
+    if factory is None and ":" in task:
+        registered.lookup(task)  # Its module registers first, or Gymnasium would warn of ids that are overridden.
+    for spec in specs:
+        gymnasium.registry.setdefault(spec.id, spec)
+    return factory(**kwargs) if factory else registered.construct(registered.lookup(task), **kwargs)
+
+
+def _gym_env(config: Config, factory: EnvFactory | None) -> gymnasium.Env:
+    kwargs = config.arguments("env_kwargs")
+    registered.check_entry_points(kwargs)
+    factory = factory or functools.partial(registered.construct, registered.lookup(config.task))
+    try:
+        env = guarded("to be constructed", lambda: as_gymnasium(factory(**kwargs)))
+    except UserError as error:
+        if error.__cause__ is None or not RowEnv.any_open():
+            raise
+        hint = "Another copy is already open. If there can be only one, use --envs 1 --eval_eps 0."
+        raise UserError(f"{error} {hint}") from error.__cause__
+    return registered.observe_frames(env) if config.gym_pixels else env

@@ -1,0 +1,45 @@
+"""Environments that were written before Gymnasium."""
+
+import inspect
+from typing import Any
+
+import gymnasium
+
+from dreamer.envs.extras import require
+from dreamer.errors import UserError
+
+
+def _descends_from(cls: type, module: str) -> bool:
+    """Goes by name, since neither gym nor crafter need be installed."""
+    return any((base.__module__, base.__name__) == (module, "Env") for base in cls.__mro__)
+
+
+def is_old_env(cls: Any) -> bool:
+    is_class = isinstance(cls, type) and not issubclass(cls, gymnasium.Env)
+    return is_class and (_descends_from(cls, "gym.core") or _descends_from(cls, "crafter.env"))
+
+
+def as_gymnasium(env: Any) -> gymnasium.Env:
+    if isinstance(env, gymnasium.Env):
+        return env
+    if _descends_from(type(env), "crafter.env"):
+        from dreamer.envs.crafter import Crafter
+
+        return Crafter(env)
+    if is_old_env(type(env)):
+        return _through_shimmy(env)
+    remedy = "Return one env, and set their number with --envs." if hasattr(env, "num_envs") else "Subclass it."
+    raise UserError(f"The task must give a gymnasium.Env, but gave {type(env).__name__}. {remedy}")
+
+
+def _through_shimmy(env: Any) -> gymnasium.Env:
+    """Gym 0.26 has Gymnasium's signatures. Before it, reset() gave no info and step() gave four values."""
+    require("shimmy", "old-gym", "An environment of the old gym package")
+    import shimmy
+
+    parameters = inspect.signature(env.unwrapped.reset).parameters
+    if "seed" in parameters and "return_info" not in parameters:
+        return shimmy.GymV26CompatibilityV0(env=env)
+    if not hasattr(env, "seed"):  # Shimmy calls it, and the base class of newer gyms has dropped it.
+        env.seed = lambda seed: env.reset(seed=seed) if "seed" in parameters else None
+    return shimmy.GymV21CompatibilityV0(env=env)

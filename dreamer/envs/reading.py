@@ -1,0 +1,54 @@
+"""The choices that decide how an environment is read. Checkpoints store them beside the spaces."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+
+from dreamer.config import Config
+
+# The learners that have one head for each discrete part of an action.
+MULTI_HEAD_LEARNERS = {"actor_critic", "mpo", "a2c", "ppo", "trpo"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """Most fields hold the setting of the same name in `TaskSettings`."""
+
+    infer_kinds: bool = True
+    observation_kinds: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    observation_classes: Mapping[str, Sequence[int]] = dataclasses.field(default_factory=dict)
+    cnn_keys: Sequence[str] = (".*",)  # The encoder's pattern, then any decoder's.
+    mlp_keys: Sequence[str] = (".*",)
+    keep_unread: bool = False  # A user's own class may look at keys that the built-in networks leave out.
+    discrete_actions: str = "separate"  # Or joint, or auto, which here means joint if that fits the limit.
+    action_bounds: Sequence[float] = (0.0, 0.0)
+    action_mask: str = "auto"
+    mask_in_info: bool = False  # Spaces do not declare `info`, so this comes from the env's first reset.
+
+    @classmethod
+    def of(cls, config: Config) -> "Reading":
+        with_model = config.agent == "dreamer"
+        with_decoder = with_model and config.objective not in ("none", "barlow")
+        coders = ("encoder", "decoder") if with_decoder else ("encoder",)
+        batch_readers = ("world_model", "objective") if with_model else ("behavior",)
+        explorer = {config.explore_behavior or config.behavior} if config.explore != "none" else set()
+        separate = config.discrete_actions == "auto" and {config.behavior} | explorer <= MULTI_HEAD_LEARNERS
+        return cls(
+            infer_kinds=config.infer_kinds,
+            observation_kinds=dict(config.section("observation_kinds")),
+            observation_classes=dict(config.section("observation_classes")),
+            cnn_keys=[config[f"{coder}.cnn_keys"] for coder in coders],
+            mlp_keys=[config[f"{coder}.mlp_keys"] for coder in coders],
+            keep_unread=any(":" in config[key] for key in batch_readers),
+            discrete_actions="separate" if separate else config.discrete_actions,
+            action_bounds=config.action_bounds,
+            action_mask=config.action_mask,
+        )
+
+    def selects(self, key: str, cnn: bool) -> bool:
+        """Whether the encoder or the decoder would give this key to its CNN, or else to its MLP."""
+        patterns = self.cnn_keys if cnn else self.mlp_keys
+        return not key.startswith("log_") and any(re.match(pattern, key) for pattern in patterns)
+
+
+FIRST_RELEASE = Reading(infer_kinds=False, discrete_actions="joint", action_mask="none")
