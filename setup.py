@@ -39,7 +39,7 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=["dreamer", "dreamer.*"]),
-    package_data={"dreamer": ["py.typed", "analysis/*.csv", "settings/*.yaml", "*/*.pyi"]},
+    package_data={"dreamer": ["py.typed", "analysis/*.csv", "settings/*.yaml", "*.pyi", "*/*.pyi"]},
     cmdclass={"build_py": BuildWithConfigs},
     install_requires=[
         "ale-py>=0.12",

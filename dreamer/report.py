@@ -6,12 +6,6 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from dreamer.analysis import page, tables
-from dreamer.analysis.comparison import Comparison
-from dreamer.analysis.output import check_writable, write_report
-from dreamer.analysis.peers import read_peers
-from dreamer.analysis.reading import read_runs
-from dreamer.analysis.runs import merge
 from dreamer.errors import exit_status
 
 
@@ -37,6 +31,14 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def make_report(flags: argparse.Namespace) -> None:
+    # These imports take a while, so they happen where Ctrl-C is handled.
+    from dreamer.analysis import page, tables
+    from dreamer.analysis.comparison import Comparison
+    from dreamer.analysis.output import check_writable, write_report
+    from dreamer.analysis.peers import read_peers
+    from dreamer.analysis.reading import read_runs
+    from dreamer.analysis.runs import merge
+
     check_writable(flags.out)
     peers = read_peers(flags.peers) if flags.peers else []
     runs, left_out = read_runs(flags.runs, flags.metric)

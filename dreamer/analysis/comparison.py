@@ -144,11 +144,12 @@ class Comparison:
         for task in self.tasks:
             for kind, case in self._doubts(task):
                 cases[kind].append(case)
-        if len(sources := {source for run in self.runs for source in run.sources}) > 1:
-            for source in sorted(sources):
-                labels = Counter(run.label for run in self.runs if source in run.sources)
-                counts = ", ".join(f"{count} of {label}" for label, count in labels.items())
-                cases["Made from different source code"].append(f"{source} ({counts})")
+        sources = sorted({source for run in self.runs for source in run.sources})
+        versions = Counter(module for module, _ in sources)
+        for source in (source for source in sources if versions[source[0]] > 1):
+            labels = Counter(run.label for run in self.runs if source in run.sources)
+            counts = ", ".join(f"{count} of {label}" for label, count in labels.items())
+            cases["Made from different source code"].append(f"{' '.join(source).strip()} ({counts})")
         return [f"{kind}: {_listed(found, kind.startswith(NAMED_IN_FULL))}." for kind, found in cases.items() if found]
 
     def _doubts(self, task: str) -> Iterator[tuple[str, str]]:

@@ -134,14 +134,19 @@ def _folder(path: Path, metric: str) -> Run:
         run.doubts.append(Doubt("Trained less, from updates lost in a crash", f"those of {lost:,} agent steps or more"))
     try:
         launches = read_launches(path)
-        run.sources = frozenset(str(launch["source"]) for launch in launches)
-        run.doubts += _changes_between(launches)
-    except (UserError, OSError, ValueError, KeyError, TypeError):
+    except UserError:
         launches = []
+    run.sources = frozenset(source for launch in launches for source in _sources(launch))
+    run.doubts += _changes_between(launches)
     if not launches:
         case = f"{path / 'launches.json'} is missing or damaged"
         run.doubts.append(Doubt("Not checked for changes of code, settings or budget", case))
     return run
+
+
+def _sources(launch: dict[str, Any]) -> list[tuple[str, str]]:
+    modules = [(name, str(digest)) for name, digest in launch.get("modules", {}).items()]
+    return [("", launch.get("package", launch["source"])), *modules]
 
 
 def _changes_between(launches: Sequence[dict[str, Any]]) -> Iterator[Doubt]:
@@ -149,7 +154,7 @@ def _changes_between(launches: Sequence[dict[str, Any]]) -> Iterator[Doubt]:
         yield Doubt("Resumed with other settings", ", ".join(changed))
     recorded = [launch for launch in launches if "steps" in launch]  # The first release did not record budgets.
     budgets = list(dict.fromkeys(launch["steps"] for launch in recorded))
-    if len(budgets) > 1 and any(launch["lr_decay_to"] < 1 for launch in recorded):
+    if len(budgets) > 1 and any(launch.get("lr_decay_to", 1) < 1 for launch in recorded):
         steps = ", then ".join(f"{budget:,}" for budget in budgets)
         yield Doubt("Extended or shortened under a decaying learning rate, which then jumped", f"{steps} steps")
 

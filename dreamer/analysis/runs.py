@@ -35,7 +35,7 @@ class Run:
     action_repeat: int = 1
     overshoot: float = 0  # Environments step together, so what is due at a frame is logged up to this much later.
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those that affect learning.
-    sources: frozenset[str] = frozenset()  # The hashes of the code that its launches ran.
+    sources: frozenset[tuple[str, str]] = frozenset()  # Each own module's name and hash; the package's name is "".
     doubts: list[Doubt] = dataclasses.field(default_factory=list)
 
     def __str__(self) -> str:

@@ -113,6 +113,8 @@ def parse_yaml(source: bytes, path: Path) -> CommentedMap:
             raise UserError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
         problem = getattr(error, "problem", "").split(" with value")[0]
         remedy = " Use spaces, not tabs." if "\\t" in problem else ""
+        if any("\N{NO-BREAK SPACE}".encode() in line for line in source.splitlines()[: mark.line + 1][-3:]):
+            remedy += " There is a no-break space on or just above this line; make it a plain one."
         raise UserError(f"{path}, line {mark.line + 1}: {problem}.{remedy}") from None
     if not isinstance(document, CommentedMap):
         raise UserError(f"{path}, line 1: expected lines of the form `name: value`.")

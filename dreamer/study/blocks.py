@@ -1,5 +1,6 @@
 """Reading the parts of a study's YAML file: the study itself, its variants and its tasks."""
 
+import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from dreamer.errors import UserError, suggest
 
 TASK_KEYS = ("configs", "settings")
 VARIANT_KEYS = (*TASK_KEYS, "tasks", "grid")
-STUDY_KEYS = (*VARIANT_KEYS, "seeds", "variants", "config_file", "report")
+STUDY_KEYS = (*VARIANT_KEYS, "seeds", "variants", "cumulative", "config_file", "report")
 REPORT_KEYS = ("peers", "metric", "at", "window", "baseline")
 # The settings that a study fills in itself, and where the user gives them instead.
 DECIDED = {"task": "tasks", "seed": "seeds", "label": "variants", "logdir": "--out"}
@@ -54,6 +55,19 @@ def named_blocks(parent: CommentedMap, key: str, path: Path, allowed: tuple[str,
             raise UserError(f"{origin}{name} is listed twice. Spaces around a name do not count.")
         blocks[name] = read_block(_mapping(node, written, path), path, allowed, origin)
     return blocks
+
+
+def read_variants(document: CommentedMap, path: Path) -> dict[str, Block]:
+    """With `cumulative: true`, each variant has the presets and settings of those above it too."""
+    variants = named_blocks(document, "variants", path, VARIANT_KEYS)
+    try:
+        cumulative = convert(plain(document.get("cumulative", False)), False)
+    except ValueError as expected:
+        raise UserError(f"{origin_of(document, 'cumulative', path)}cumulative must be {expected}.") from None
+    for above, name in itertools.pairwise(variants) if cumulative else ():
+        base, own = variants[above], variants[name]
+        variants[name] = own._replace(configs=base.configs + own.configs, settings=base.settings + own.settings)
+    return variants
 
 
 def read_seeds(document: CommentedMap, path: Path) -> int | tuple[int, ...]:

@@ -12,7 +12,8 @@ from dreamer.envs.settings import TaskSettings
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import make_env
 from dreamer.errors import UserError
-from dreamer.run.build import check_names, fitting_behaviors
+from dreamer.parts import check_names
+from dreamer.run.build import fitting_behaviors
 from dreamer.run.counters import Counters
 from dreamer.run.data import check_sources
 from dreamer.run.request import resolve

@@ -47,8 +47,7 @@ class Study(NamedTuple):
 def read_study(path: Path, out: Path) -> Study:
     document = read_yaml(path)
     study = blocks.read_block(document, path, blocks.STUDY_KEYS, f"{path}: ")
-    variants = blocks.named_blocks(document, "variants", path, blocks.VARIANT_KEYS)
-    variants = variants or {"": Block((), (), (), [], study.origin)}
+    variants = blocks.read_variants(document, path) or {"": Block((), (), (), [], study.origin)}
     seeds = blocks.read_seeds(document, path)
     per_seed = sum(_size(study, variant) for variant in variants.values())
     if (total := per_seed * (seeds if isinstance(seeds, int) else len(seeds))) > MAX_RUNS:

@@ -62,6 +62,18 @@ def test_changes_between_launches_are_flagged(tmp_path, launches, flagged):
     assert [flagged in flag for flag in compare(tmp_path).flags] == ([True] if flagged else [])
 
 
+def test_an_edited_module_is_flagged_but_not_one_that_only_some_runs_use(tmp_path):
+    def launches(**modules):
+        return [{"package": "abc", "modules": modules, "source": str(modules)}]
+
+    for seed in range(2):
+        write_run(tmp_path, "a", seed, [1])
+        write_run(tmp_path, "b", seed, [1], launches=launches(mine="111"))
+    assert compare(tmp_path).flags == []
+    write_run(tmp_path, "b", 2, [1], launches=launches(mine="222"))
+    assert "Made from different source code: mine 111 (2 of b); mine 222 (1 of b)." in compare(tmp_path).flags
+
+
 def test_links_are_followed_once_and_runs_inside_runs_are_found(tmp_path):
     (here := tmp_path / "here").mkdir()
     write_run(write_run(here, "a", 0, [1]), "a", 1, [2])

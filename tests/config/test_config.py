@@ -149,6 +149,7 @@ def test_a_file_as_people_save_it_equals_the_clean_one(tmp_path, content):
         ("mine:\n  seed: !!int x\n", "line 2: this value cannot be read"),
         ("mine:\n  env_kwargs: 5\n", "line 2: env_kwargs must be a dict"),
         ("mine:\n  preset_version: 1\n", "line 2: preset_version .* as a flag"),
+        ("mine:\n  seed:\xa01\n  envs: 2\n", "line 3: .*no-break space"),
         ("", "line 1"),
     ],
 )

@@ -1,3 +1,4 @@
+import itertools
 import math
 import shlex
 import shutil
@@ -75,9 +76,11 @@ def test_a_mistake_in_any_run_stops_all_before_they_start(tmp_path, capsys, old,
     assert status == 2 and message in errors and not (tmp_path / "out").exists()
 
 
-def configs_of(tmp_path, text):
+def configs_of(tmp_path, text, task=None):
+    """The configs of the study's first seed, on one task or all."""
     (tmp_path / "study.yaml").write_text(text)
-    parsed = [parse_flags(job.flags()) for job in read_study(tmp_path / "study.yaml", tmp_path / "out").jobs]
+    jobs = read_study(tmp_path / "study.yaml", tmp_path / "out").jobs
+    parsed = [parse_flags(job.flags()) for job in jobs if job.seed == 0 and task in (None, job.task)]
     return [load_config(presets, overrides) for presets, _, overrides in parsed]
 
 
@@ -175,9 +178,20 @@ def test_an_ablation_that_changes_nothing_is_pointed_out(tmp_path, capsys):
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "scripts" / "studies").glob("*.yaml")), ids=lambda path: path.stem)
-@pytest.mark.filterwarnings("error:.*same settings")
+@pytest.mark.filterwarnings("error:.*(same settings|no effect)")
 def test_the_shipped_studies_are_valid(tmp_path, path):
     assert ablate.main([str(path), "--dry_run", "--out", str(tmp_path)]) == 0
+
+
+def test_the_ladder_leads_from_dreamerv2_to_the_dreamerv3_preset_and_changes_no_setting_twice(tmp_path):
+    configs = configs_of(tmp_path, (ROOT / "scripts" / "studies" / "v2_to_v3.yaml").read_text(), task="walker_walk")
+    run_only = {key: configs[0][key] for key in ("task", "label", "logdir")}
+    configs = [config.replace(run_only) for config in configs]
+    assert configs[0] == load_config(["dmc_proprio"], run_only | {"steps": 550_000})
+    assert configs[-1] == load_config(["dmc_proprio", "dreamerv3"], run_only)
+    changes = [{key for key in new if new[key] != old[key]} for old, new in itertools.pairwise(configs)]
+    assert all(changes) and sum(map(len, changes)) == len(set().union(*changes))
+    assert {config.steps * config.action_repeat for config in configs} == {1_100_000}
 
 
 def test_slots_share_out_gpus(monkeypatch):
