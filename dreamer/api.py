@@ -9,7 +9,6 @@ from dreamer.errors import UserError
 from dreamer.run.build import build_agent
 from dreamer.run.launch import launch_run
 from dreamer.run.request import resolve
-from dreamer.settings import load_config
 from dreamer.storage import checkpoints
 from dreamer.storage.folder import read_config
 from dreamer.trained import TrainedAgent
@@ -35,10 +34,6 @@ def train_agent(
     named = {"task": FACTORY_TASK} if factory else {"task": env} if env else {}
     asked = {**named, **(overrides or {}), **settings}
     config = resolve(presets, asked, config_file, named_task=not factory)
-    if factory and config.suite != "gym":
-        raise UserError("Your own environment needs the gym preset.")
-    if factory and config.task == FACTORY_TASK and not load_config(presets, asked, config_file).logdir:
-        raise UserError("Give logdir=... or task='a name', so that runs on different environments stay apart.")
     agent, folder = launch_run(config, factory), Path(config.logdir)
     agent.set_step(checkpoints.newest_meta(folder)["agent_steps"])
     return TrainedAgent(agent, folder, factory)

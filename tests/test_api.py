@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Text
 
-from dreamer import UserError, load_agent, train_agent
+from dreamer import State, UserError, load_agent, train_agent
 from dreamer.storage import checkpoints
 from tests.helpers import ROOT, changed, metrics, stored_rows
 from tests.tasks import Sampled
@@ -70,6 +70,14 @@ def test_is_first_resets_one_row_of_a_batch(agent):
     assert later.features[1, -12:] != pytest.approx(fresh.features[1, -12:], abs=1e-3)
     with pytest.raises(UserError, match="one entry for each"):
         agent.act_batch(observations[:1], fresh)
+
+
+def test_a_state_that_was_rebuilt_from_its_two_fields_goes_on(agent):
+    observation = OBSERVATIONS.sample()
+    one, other = load_agent(agent.folder, seed=3), load_agent(agent.folder, seed=3)
+    state, rebuilt = one.act(observation)[1], State(*other.act(observation)[1])
+    assert state.memory.shape == (0,) and rebuilt.memory is None and state._replace(action=0).memory is state.memory
+    assert np.array_equal(one.act(observation, state)[1].features, other.act(observation, rebuilt)[1].features)
 
 
 def test_imagine_decodes_frames_and_rewards(agent):

@@ -7,9 +7,9 @@ from typing import Any
 
 from dreamer.config import Config
 from dreamer.config.schema import find_setting
-from dreamer.envs.suites import standard_task
+from dreamer.envs.suites import FACTORY_TASK, standard_task
 from dreamer.errors import UserError
-from dreamer.settings import load_config
+from dreamer.settings import load_config, preset_config
 from dreamer.settings.groups import BUILT_IN
 from dreamer.settings.run import PRESET_VERSION
 from dreamer.storage.folder import check_name, default_label, default_logdir, read_config
@@ -27,8 +27,11 @@ def resolve(
     def under(version: int) -> tuple[Config, Config]:
         """The config, and the one that the presets alone give."""
         config = load_config(presets, {"preset_version": version, **overrides}, config_file)
-        config = config.replace({"task": standard_task(config)}) if named_task else config
-        plain = load_config(presets, {key: config[key] for key in ("task", "suite", "preset_version")}, config_file)
+        if named_task:
+            config = config.replace({"task": standard_task(config)})
+        else:
+            _check_own_env(config)
+        plain = preset_config(presets, config, config_file)
         folder = Path(config.logdir).expanduser() if config.logdir else default_logdir(config, presets, plain)
         label = config.label or default_label(config, presets, plain)
         return config.replace({"logdir": str(folder), "label": label}), plain
@@ -55,6 +58,13 @@ def _stored_run(version: int, under: Callable[[int], tuple[Config, Config]]) -> 
     except (UserError, OSError):  # The command is checked again, under the current presets.
         return None
     return stored if stored and read_config(stored).preset_version == version else None
+
+
+def _check_own_env(config: Config) -> None:
+    if config.suite != "gym":
+        raise UserError("Your own environment needs the gym preset.")
+    if config.task == FACTORY_TASK and not config.logdir:
+        raise UserError("Give logdir=... or task='a name', so that runs on different environments stay apart.")
 
 
 def _warn_of_idle_settings(config: Config, plain: Config) -> None:

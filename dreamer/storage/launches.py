@@ -58,7 +58,7 @@ def record_launch(
     budget = {"steps": config.steps, "lr_decay_to": config.lr_decay_to}
     launches.append({"launch": number, "time": now, **code, **budget, "changes": changes})
     with atomic_write(folder / LAUNCHES) as file:
-        file.write(json.dumps(launches, indent=1, default=repr).encode())
+        file.write(json.dumps(launches, indent=1, skipkeys=True, default=repr).encode())
 
 
 def _is_launch(entry: Any) -> bool:

@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from dreamer import UserError, load_agent, load_config, train_agent
 from dreamer.run.counters import Counters
+from dreamer.run.pipeline import Batches
 from dreamer.run.progress import Progress
 from dreamer.storage import checkpoints
 from dreamer.storage.folder import default_logdir, locked
@@ -102,6 +103,24 @@ def test_a_seed_repeats_exactly_however_often_it_evaluates(tmp_path):
     first = weights("a")
     assert not changed(first, weights("b", eval_every=20, workers="process"))
     assert "world_model.rssm.gru.kernel" in changed(first, weights("c", seed=1))
+
+
+@pytest.mark.slow
+def test_stored_states_start_most_windows_and_the_run_still_repeats(tmp_path, monkeypatch):
+    batches, take = [], Batches.next
+    monkeypatch.setattr(Batches, "next", lambda self: batches.append(take(self)) or batches[-1])
+
+    def weights(name, **changes):
+        settings = {**QUICK, "replay": {"states": True, "fresh_first": True}, "train_ratio": 20, "envs": 2}
+        train_agent("Pendulum-v1", "gym debug", settings, logdir=tmp_path / name, **changes)
+        arrays = checkpoints.required(tmp_path / name).arrays
+        return {name: value for name, value in arrays.items() if name not in ("noise.eval", "noise.report")}
+
+    assert not changed(weights("a"), weights("b", save_every=0.1))
+    assert len(batches) == 2 * (1 + 100 * 20 // 40) and metrics(tmp_path / "a", "openl_reward_error")
+    first, states = (np.array([batch[key] for batch in batches[-20:]]) for key in ("is_first", "replay/state"))
+    assert np.array_equal(states.any(-1), ~first[..., 0]) and first[..., 0].mean() < 0.25
+    assert not any("extras/state" in rows for rows in stored_rows(tmp_path / "a").values())
 
 
 def test_a_larger_budget_resumes_with_every_variable_and_no_burst_of_updates(run):
