@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+import io
 import os
 import signal
 import sys
@@ -38,6 +39,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
 def exit_status(command: Callable[[], object]) -> int:
     """Run a command. A user's mistake gives a message and 2, a signal 128 plus its number."""
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label may hold characters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     status, message = 0, ""
     try:
         with _interruptible_imports():

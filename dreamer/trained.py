@@ -2,7 +2,8 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -14,15 +15,16 @@ from dreamer.envs.suites import FACTORY_TASK, EnvFactory
 from dreamer.errors import UserError
 from dreamer.files import atomic_write
 from dreamer.replay.exchange import check_empty, save_episode
-from dreamer.rollout.driver import Driver, check_finite
+from dreamer.rollout.driver import check_finite
 from dreamer.rollout.evaluation import Recorder, play
-from dreamer.rollout.workers import distinct
 from dreamer.run.build import build_driver
 from dreamer.storage.media import encode_gif, is_our_gif
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
     from dreamer.world_model import WorldModel
+
+Info = Mapping[str, Any]
 
 
 class _StateFields(NamedTuple):
@@ -80,13 +82,16 @@ class TrainedAgent:
         self.config: Config = agent.config
         self.observation_space, self.action_space = agent.spaces.observation_space, agent.spaces.action_space
 
-    def act(self, observation: Any, state: State | None = None, *, sample: bool = False) -> tuple[Any, State]:
+    def act(
+        self, observation: Any, state: State | None = None, *, sample: bool = False, info: Info | None = None
+    ) -> tuple[Any, State]:
         """The action for `env.step`, and the state to pass in next. Pass None at an episode's start.
 
-        The agent takes its best action, or with `sample` explores as it does in training.
+        The agent takes its best action, or with `sample` explores as it does in training. `info` is the one that
+        came with the observation. It is needed only if it holds the action mask.
         """
         batched = None if state is None else state._indexed(None)
-        actions, state = self.act_batch([observation], batched, sample=sample)
+        actions, state = self.act_batch([observation], batched, sample=sample, infos=None if info is None else [info])
         return actions[0], state._indexed(0)
 
     def act_batch(
@@ -96,9 +101,10 @@ class TrainedAgent:
         *,
         is_first: Sequence[bool] | None = None,
         sample: bool = False,
+        infos: Sequence[Info] | None = None,
     ) -> tuple[list[Any], State]:
         """The same for one observation per environment. `is_first` marks those that have just reset."""
-        batch = self._stack(observations)
+        batch = self._stack(observations, infos)
         batch["is_first"] = np.zeros(len(observations), bool) if is_first is None else np.array(is_first, bool)
         sizes = {len(observations), len(batch["is_first"]), len(observations if state is None else state.features)}
         if len(sizes) > 1:
@@ -109,10 +115,10 @@ class TrainedAgent:
         state = State(features.numpy().astype(np.float32), actions, memory.numpy())
         return [self._spaces.action.decode(action) for action in actions], state
 
-    def encode(self, observations: Sequence[Any]) -> np.ndarray:
+    def encode(self, observations: Sequence[Any], *, infos: Sequence[Info] | None = None) -> np.ndarray:
         """The encoder's embedding [N, E] of each observation on its own."""
         model = self._model()
-        return model.encoder(model.scale(self._stack(observations))).numpy().astype(np.float32)
+        return model.encoder(model.scale(self._stack(observations, infos))).numpy().astype(np.float32)
 
     def imagine(self, state: State, actions: Sequence[Any]) -> Prediction:
         """Sample what would follow a single `state` under the environment's `actions`."""
@@ -155,9 +161,8 @@ class TrainedAgent:
 
         with contextlib.ExitStack() as stack:
             driver = build_driver(config, "score", range(min(config.envs, episodes)), seed, factory, stack)
-            if driver.spaces.row_type() != self._spaces.row_type():
+            if not self._spaces.matches(driver.spaces):
                 raise UserError("The environment's observations or actions are not those that the agent learned.")
-            driver = Driver(distinct(driver.workers))  # With `lambda: env`, that one plays every episode.
             policy = functools.partial(self._agent.policy, mode="eval")
             played = play(driver, policy, config, episodes, recorder, keep=keep if save_episodes else None) or []
         if video and recorder:
@@ -168,10 +173,13 @@ class TrainedAgent:
             raise RecordingError(" ".join(failures), returns)
         return returns
 
-    def _stack(self, observations: Sequence[Any]) -> dict[str, np.ndarray]:
+    def _stack(self, observations: Sequence[Any], infos: Sequence[Info] | None) -> dict[str, np.ndarray]:
         if not len(observations):
             raise UserError("Pass at least one observation.")
-        rows = [self._spaces.observation.encode(observation) for observation in observations]
+        if infos is not None and len(infos) != len(observations):
+            raise UserError("infos must have one entry for each observation.")
+        pairs = itertools.zip_longest(observations, infos or ())
+        rows = [self._spaces.observation.encode(observation, info) for observation, info in pairs]
         return {key: np.array([row[key] for row in rows]) for key in self._spaces.shapes}
 
     def _carried(self, state: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -81,15 +81,13 @@ def _records(arrays: dict[str, np.ndarray], row_type: np.dtype, spaces: Spaces) 
             raise ValueError(f"{key} is {value.dtype}, not uint8")
         if not is_finite(value):
             raise ValueError(f"{key} holds something other than finite numbers")
+    shaped = {key: arrays[key].reshape(count, *row_type[key].shape) for key in keys}
+    spaces.check(shaped)  # Before the cast to the stored types, which would wrap large ids around.
     rows = np.zeros(count, row_type)
-    for key in keys:
-        rows[key] = arrays[key].reshape(rows[key].shape)
+    for key, value in shaped.items():
+        rows[key] = value
 
-    actions = rows["action"][1:][~rows["is_first"][1:]]
-    if spaces.action.discrete and not np.allclose(actions, np.eye(actions.shape[1])[actions.argmax(1)], atol=0.01):
-        raise ValueError("its actions are not one-hot")
-    if np.any(np.abs(actions) > 1.01):
-        raise ValueError("its actions are not scaled to [-1, 1]")
+    spaces.action.check(rows["action"][1:][~rows["is_first"][1:]])
     if np.any(rows["is_terminal"] & ~rows["is_last"]) or np.any(rows["is_last"][:-1] & ~rows["is_first"][1:]):
         raise ValueError(f"{', '.join(FLAGS)} contradict each other")
     return rows

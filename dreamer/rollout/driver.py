@@ -9,6 +9,7 @@ from dreamer.envs.rows import RowEnv
 from dreamer.envs.spaces import Row, Spaces
 from dreamer.errors import DivergedError
 from dreamer.rollout.workers import Worker, ask, spaces_of, step_and_reset
+from dreamer.shapes import MASK
 
 Arrays = Mapping[str, np.ndarray]
 # (observations [N, ...] with is_first, state or None) -> actions [N, A], next state, extras [N, ...]
@@ -27,13 +28,12 @@ def check_finite(actions: np.ndarray, extras: Arrays) -> None:
 
 
 def random_policy(spaces: Spaces, seed: int) -> ActingPolicy:
-    random, size = np.random.default_rng(seed), spaces.action.size
+    """Uniform over the legal actions."""
+    random = np.random.default_rng(seed)
 
     def policy(observation: Arrays, state: Any) -> tuple[np.ndarray, Any, Arrays]:
-        count = len(observation["is_first"])
-        if spaces.action.discrete:
-            return (random.integers(size, size=(count, 1)) == np.arange(size)).astype(np.float32), None, {}
-        return random.uniform(-1, 1, (count, size)).astype(np.float32), None, {}
+        mask = observation[MASK] if spaces.masked else None
+        return spaces.action.random(random, len(observation["is_first"]), mask), None, {}
 
     return policy
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dreamer.config import Config
-from dreamer.envs.observations import resize
+from dreamer.envs.fields import resize
 from dreamer.envs.rows import RowEnv
 from dreamer.envs.spaces import Row
 from dreamer.rollout.driver import ActingPolicy, Driver

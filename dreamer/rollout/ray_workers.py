@@ -25,7 +25,6 @@ from dreamer.replay.store import to_records
 from dreamer.rollout.collector import Collector, DriverCollector, stream_names
 from dreamer.rollout.driver import Driver
 from dreamer.rollout.ray_cluster import worker_environment
-from dreamer.rollout.workers import check_distinct
 
 MAX_FAILURES = 3  # How often one worker may fail without delivering anything in between.
 POLL_SECONDS = 1.0
@@ -75,7 +74,6 @@ class RemoteCollector:
 
     def make_envs(self) -> Spaces:
         self._driver = self._parts.driver(self._assignment, self._stack)
-        check_distinct(self._driver.workers)
         return self._driver.spaces
 
     def make_policy(self, spaces: Spaces) -> None:

@@ -38,17 +38,17 @@ class InlineWorker:
     """`send` asks for `function(env, *arguments)`, and `receive` returns its result."""
 
     def __init__(self, make_env: Callable[[], RowEnv]) -> None:
-        self.env = make_env()
+        self._env = make_env()
 
     def send(self, function: Call, *arguments: Any) -> None:
         self._request = function, arguments
 
     def receive(self) -> Any:
         function, arguments = self._request
-        return function(self.env, *arguments)
+        return function(self._env, *arguments)
 
     def close(self) -> None:
-        self.env.close()
+        self._env.close()
 
 
 class ProcessWorker:
@@ -104,20 +104,6 @@ def ask(workers: Sequence[Worker], function: Call) -> list[Any]:
     for worker in workers:
         worker.send(function)
     return [worker.receive() for worker in workers]
-
-
-def distinct(workers: Sequence[Worker]) -> list[Worker]:
-    """One worker for each environment object. A subprocess always has a copy of its own."""
-    by_env = {id(w.env.env.unwrapped if isinstance(w, InlineWorker) else w): w for w in reversed(workers)}
-    return [worker for worker in workers if worker in by_env.values()]
-
-
-def check_distinct(workers: Sequence[Worker]) -> None:
-    if len(distinct(workers)) < len(workers):
-        raise UserError(
-            "The task gave the same environment object twice, as `lambda: env` does, so episodes would be mixed up. "
-            "Make a new one in each call, or use --envs 1 --eval_eps 0."
-        )
 
 
 def serve(descriptor: int) -> None:

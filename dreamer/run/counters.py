@@ -11,6 +11,7 @@ from typing import Any
 import psutil
 
 from dreamer.config import Config
+from dreamer.rollout.episodes import Achievements
 
 WORKER_POLL_SECONDS = 5  # Listing the workers' processes is too slow for every line of metrics.
 
@@ -38,6 +39,7 @@ class Counters:
         self.best_return: float | None = None  # That of best.npz.
         self.evaluated_at: int = saved.get("evaluated_at", 0)  # In agent steps; 0 is never.
         self.recent_returns = deque(saved.get("recent_returns", ()), maxlen=config.target_episodes)
+        self.achievements = Achievements("train", saved.get("achievements"))
         self._started = time.monotonic() - seconds
         self._cpu = CpuClock(cpu_seconds)
         self._rate = updates_per_step(config)
@@ -63,7 +65,8 @@ class Counters:
 
     def to_json(self) -> dict[str, Any]:
         kept = {"best_return": self.best_return, "evaluated_at": self.evaluated_at}
-        return {**self.line(), **kept, "recent_returns": list(self.recent_returns)}
+        episodes = {"recent_returns": list(self.recent_returns), "achievements": self.achievements.to_json()}
+        return {**self.line(), **kept, **episodes}
 
     def updates_due(self) -> int:
         """Counted from this launch's first call, so that updates lost in a crash are not made up in a burst."""

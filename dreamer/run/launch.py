@@ -20,7 +20,6 @@ from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
 from dreamer.rollout.collector import Collector, DriverCollector, Offline, stream_names
 from dreamer.rollout.driver import Driver
-from dreamer.rollout.workers import check_distinct
 from dreamer.run import data
 from dreamer.run.build import build_agent, build_driver, build_ray_workers, derive_seed
 from dreamer.run.counters import Counters, steps_per_round
@@ -65,6 +64,8 @@ def launch_run(config: Config, factory: EnvFactory | None = None) -> "Agent":
         check_memory(config, envs.spaces.row_type().itemsize)
         agent, saved = _prepare_agent(config, envs.spaces, folder)
         print(summary(agent, select_device(config), folder), flush=True)
+        for text in agent.spaces.warnings:
+            warnings.warn(text, stacklevel=2)
         if saved and Counters(config, saved, saved["agent_steps"], saved["seconds"]).finished():
             agent.check_gradients(final=True)
             print("This run has spent its budget. Raise --steps or --max_minutes to go on.")
@@ -101,34 +102,33 @@ def _build_envs(
     config: Config, launch: int, factory: EnvFactory | None, stack: contextlib.ExitStack
 ) -> "tuple[Driver | RayWorkers, Driver | None]":
     """The environments that collect, and those that evaluate. All are made now, so that a failure shows early."""
+
+    def for_evaluation(count: int) -> Driver:
+        return build_driver(config, "eval", range(count), launch, factory, stack)
+
     envs: Driver | RayWorkers
     eval_count = min(config.envs, config.eval_eps)
     if config.offline:  # Nothing is collected, but even without evaluation one has to give the spaces.
-        envs = build_driver(config, "eval", range(max(eval_count, 1)), launch, factory, stack)
-        check_distinct(envs.workers)
+        envs = for_evaluation(max(eval_count, 1))
         return envs, envs
     if config.workers == "ray":
         envs = build_ray_workers(config, launch, factory, stack)
     else:
         envs = build_driver(config, "train", range(config.envs), launch, factory, stack)
-    workers = list(envs.workers) if isinstance(envs, Driver) else []
-    check_distinct(workers)
-    if not eval_count:
-        return envs, None
     try:
-        eval_envs = build_driver(config, "eval", range(eval_count), launch, factory, stack)
+        return envs, for_evaluation(eval_count) if eval_count else None
     except UserError as error:
+        if "--eval_eps" in str(error):  # In this process, the environment's error has named the remedy already.
+            raise
         remedy = "Evaluation needs environments of its own. If only one can exist, use --envs 1 --eval_eps 0."
         raise UserError(f"{error}\n{remedy}") from error
-    check_distinct([*workers, *eval_envs.workers])
-    return envs, eval_envs
 
 
 def _prepare_agent(config: Config, spaces: Spaces, folder: Path) -> tuple["Agent", dict]:
     """The agent with the right weights, and the `meta` of the checkpoint that it resumes, if any."""
     agent = build_agent(config, spaces)
     if checkpoint := checkpoints.newest(folder):
-        if checkpoints.stored_spaces(checkpoint, folder).row_type() != spaces.row_type():
+        if not checkpoints.stored_spaces(checkpoint, folder).matches(spaces):
             raise UserError(f"The environment's observations or actions are not those of {folder}. Use a new --logdir.")
         checkpoints.restore(agent.variables(), checkpoint.arrays, folder)
         checkpoints.check_all_read(agent.variables(aliases=True), checkpoint.arrays, folder, config.allow_changes)

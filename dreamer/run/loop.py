@@ -58,7 +58,7 @@ class Loop:
         config, counters = self.config, self.counters
         self._log_by_steps = Every(config.log_every, counters.agent_steps)
         self._log_by_time = Every(LOG_SECONDS, counters.seconds)
-        self._save_due = Every(config.save_every, counters.seconds)
+        self._saved_at = counters.seconds
         eval_due, looked = Every(config.eval_every, counters.agent_steps), counters.evaluated_at > 0
         self.agent.set_step(counters.agent_steps)
         self._log_lost_steps()
@@ -131,9 +131,10 @@ class Loop:
         if self._log_by_steps(counters.agent_steps) | self._log_by_time(seconds):
             self.reporter.scalars(self.archive.store, self.collector)
             self._check_gradients()  # Only here, because it waits for the device.
-        if self._save_due(seconds):
+        if seconds - self._saved_at >= self.config.save_every:
             self.save()
             self.log_predictions()  # Evaluations can be days apart.
+            self._saved_at = counters.seconds  # Counted from here, so that a slow disk leaves time to train.
         self.progress.show("training" if self._trained() else "prefill", counters.agent_steps, seconds)
 
     def save(self) -> None:

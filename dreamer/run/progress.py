@@ -25,13 +25,9 @@ def summary(agent: "Agent", device: Device, folder: Path) -> str:
     learner += ["offline"] if config.offline else []
     minutes = f" or {config.max_minutes:g} minutes" if config.max_minutes else ""
     envs = f"{config.envs} envs" if config.envs > 1 else "1 env"
-    observations = ", ".join(f"{key} {'x'.join(map(str, shape))}" for key, shape in spaces.shapes.items())
-    if spaces.observation.ignored:
-        observations += f" (ignored, not numbers: {', '.join(spaces.observation.ignored)})"
     lines = {
         "Task": f"{config.task} ({config.suite}), {envs}, seed {config.seed}",
-        "Observes": observations,
-        "Actions": f"{spaces.action.size} {'discrete' if spaces.action.discrete else 'continuous'}",
+        **spaces.describe(),
         "Learner": ", ".join(learner),
         "Device": f"{device.name}, {device.precision}{', XLA' if device.xla else ''}",
         "Parameters": ", ".join(f"{name} {count:,}" for name, count in agent.parameter_counts().items()),
@@ -41,7 +37,8 @@ def summary(agent: "Agent", device: Device, folder: Path) -> str:
     }
     if agent.no_video_reason and config.log_keys_video:
         lines["Videos"] = agent.no_video_reason
-    return "\n".join(f"{name:<11} {text}" for name, text in lines.items())
+    width = max(map(len, lines)) + 2
+    return "\n".join(name.ljust(width) + text.replace("\n", "\n" + " " * width) for name, text in lines.items())
 
 
 def duration(seconds: float) -> str:

@@ -14,6 +14,7 @@ from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
 from dreamer.rollout.collector import Collector
 from dreamer.rollout.driver import Driver
+from dreamer.rollout.episodes import Achievements
 from dreamer.rollout.evaluation import Recorder, play, value_check
 from dreamer.run.counters import Counters
 from dreamer.run.progress import Progress
@@ -44,7 +45,8 @@ class Reporter:
     def episode(self, figures: dict[str, float]) -> None:
         self._counters.recent_returns.append(figures["train_return"])
         self._progress.latest_return = figures["train_return"]
-        self._logger.scalars(self._counters.line(), figures)
+        self._counters.achievements.add(figures)
+        self._logger.scalars(self._counters.line(), figures | self._counters.achievements.score())
 
     def lost(self, steps: int) -> None:
         self._logger.scalars(self._counters.line(), {"lost_steps": steps})
@@ -70,7 +72,8 @@ class Reporter:
         """Play and log `episodes` episodes. Returns their mean return, or None if a signal has come."""
         agent, config, counters = self._agent, self._config, self._counters
         images = [key for key, shape in agent.spaces.shapes.items() if shape.kind == "pixels"]
-        keys = [key for key in images if key in config.log_keys_video] or images[:1]
+        unread = [key for key, shape in agent.spaces.observation.unread.items() if shape.kind == "pixels"]
+        keys = [key for key in (*images, *unread) if key in config.log_keys_video] or images[:1]
         recorder = Recorder(keys, render=not keys) if config.log_keys_video else None
         steps = itertools.count()
 
@@ -81,7 +84,9 @@ class Reporter:
         played = self._stop.unless_stuck(play, self._eval_envs, policy, config, episodes, recorder, self._stop)
         if played is None:
             return None
+        achievements = Achievements("eval")
         for episode in played:
+            achievements.add(episode.figures)
             scaled = episode._replace(rewards=agent.scale_reward(episode.rewards))
             check = value_check(scaled, config.discount, agent.counts_arrival_reward)
             predicts_reward = config.imitation == "none"
@@ -89,7 +94,7 @@ class Reporter:
         for key, frames in recorder.videos.items() if recorder else ():
             self._image(f"eval_policy_{key}", media.encode_gif, frames)
         mean = float(np.mean([episode.figures["eval_return"] for episode in played]))
-        self._logger.scalars(counters.line(), {"eval_mean_return": mean})
+        self._logger.scalars(counters.line(), {"eval_mean_return": mean, **achievements.score()})
         self._progress.say(
             f"Evaluation at {counters.agent_steps:,} agent steps: return {mean:.6g} "
             f"over {episodes} episode{'s' if episodes > 1 else ''}"

@@ -14,7 +14,7 @@ GIF_COMMENT = b"dreamer-tf"  # It marks the videos that we may replace.
 
 
 def encode_gif(frames: Sequence[np.ndarray] | np.ndarray) -> bytes:
-    """An endless loop of uint8 frames [H, W, C]. Of 2 channels it shows the first, of 4 the first three."""
+    """An endless loop of uint8 frames [H, W, C]. It shows the first three channels, or with fewer the first."""
     zoom = -(-MIN_HEIGHT // frames[0].shape[0])
     pictures = [Image.fromarray(frame[..., :3] if frame.shape[-1] >= 3 else frame[..., 0]) for frame in frames]
     pictures = [p.resize((zoom * p.width, zoom * p.height), Image.Resampling.NEAREST) for p in pictures]

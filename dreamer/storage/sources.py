@@ -7,7 +7,6 @@ import hashlib
 import importlib.util
 import subprocess
 import sys
-import sysconfig
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -16,6 +15,7 @@ import gymnasium
 
 from dreamer.config import Config
 from dreamer.config.ranges import PART
+from dreamer.plugins import is_library_file, locate
 from dreamer.settings.groups import BUILT_IN
 from dreamer.settings.loading import PACKAGE
 
@@ -40,7 +40,7 @@ def own_modules(config: Config, factory: Callable | None) -> dict[str, Path]:
         name = todo.pop()
         if name in found or (path := _source_file(name)) is None or path.is_relative_to(PACKAGE):
             continue
-        if not _is_installed(path):
+        if not is_library_file(str(path)):
             found[name] = path
             todo += _imports(name, path)
         elif name in named:
@@ -58,19 +58,8 @@ def _env_modules(config: Config, factory: Any) -> list[str]:
 
 def _source_file(name: str) -> Path | None:
     """Where a module's Python source lies. Nothing is imported to find it."""
-    top, *rest = name.split(".")
-    candidates = [Path(getattr(sys.modules.get(name), "__file__", None) or "")]
-    with contextlib.suppress(ValueError):  # A script that is running has no spec.
-        if spec := importlib.util.find_spec(top):
-            for base in (Path(place, *rest) for place in spec.submodule_search_locations or ()):
-                candidates += [base / "__init__.py", base.with_suffix(".py")]
-            candidates += [] if rest else [Path(spec.origin or "")]
-    return next((path.resolve() for path in candidates if path.suffix == ".py" and path.is_file()), None)
-
-
-def _is_installed(path: Path) -> bool:
-    standard = path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
-    return standard or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    file = getattr(sys.modules.get(name), "__file__", None) or getattr(locate(name), "origin", None)
+    return Path(file).resolve() if file and file.endswith(".py") and Path(file).is_file() else None
 
 
 def _imports(name: str, path: Path) -> Iterator[str]:

@@ -1,4 +1,5 @@
 import contextlib
+import json
 
 import numpy as np
 import psutil
@@ -6,7 +7,7 @@ import pytest
 
 from dreamer import UserError, load_config
 from dreamer.rollout.driver import random_policy
-from dreamer.rollout.episodes import EpisodeStats
+from dreamer.rollout.episodes import Achievements, EpisodeStats
 from dreamer.rollout.evaluation import MAX_FRAMES, Episode, Recorder, play, value_check
 from dreamer.run.build import build_driver
 from tests.tasks import Clock, Faulty
@@ -89,6 +90,16 @@ def test_log_keys_cover_observations_and_info():
         figures = stats.add(row)
     expected = {"sum_train_log_fuel": 3, "mean_train_speed": 3, "max_train_success": 1}
     assert figures == {"train_return": 4.5, "train_length": 2, **expected}
+
+
+def test_crafters_score_covers_the_episodes_of_earlier_launches():
+    names, saved = ["collect_diamond", *map(str, range(21))], None
+    for reached in (names[:11], []):
+        stats, achievements = EpisodeStats(load_config(["gym"]), "train"), Achievements("train", saved)
+        info = {f"achievements/{name}": 3.0 * (name in reached) for name in names}
+        achievements.add(stats.add({"reward": 0, "is_first": True, "is_last": True, "info": info}))
+        saved = json.loads(json.dumps(achievements.to_json()))
+    assert achievements.score() == {"train_crafter_score": pytest.approx(51**0.5 - 1)}
 
 
 @pytest.mark.parametrize(
