@@ -104,7 +104,7 @@ def can_hold_parts(name: str) -> bool:
                 return True
         elif (sources := sources + 1) <= MAX_SOURCES:
             try:
-                imported = _imports(Path(file), module)
+                imported = imports_of(Path(file), module)
             except SyntaxError:  # Importing it runs nothing, and reports the mistake.
                 return module == name
             if not FRAMEWORKS.isdisjoint(imported):
@@ -125,7 +125,7 @@ def library_uses_frameworks(package: str) -> bool:
     return any(statement.search(text) for text in sources if b"gym" in text or b"dreamer" in text)
 
 
-def _imports(file: Path, module: str) -> list[str]:
+def imports_of(file: Path, module: str) -> list[str]:
     """The modules that a source file may import, with the packages above them and above itself."""
     package = module if file.name == "__init__.py" else module.rpartition(".")[0]
     names = [name.split(".") for name in (module, *_imported_names(ast.parse(file.read_bytes()), package))]

@@ -5,6 +5,7 @@ from typing import Any
 
 import gymnasium
 
+from dreamer.envs.dmc import choose_gl
 from dreamer.envs.extras import require
 from dreamer.errors import UserError
 
@@ -35,6 +36,7 @@ def as_gymnasium(env: Any) -> gymnasium.Env:
 def _through_shimmy(env: Any) -> gymnasium.Env:
     """Gym 0.26 has Gymnasium's signatures. Before it, reset() gave no info and step() gave four values."""
     require("shimmy", "old-gym", "An environment of the old gym package")
+    choose_gl()  # Shimmy imports dm-control wherever that is installed.
     import shimmy
 
     parameters = inspect.signature(env.unwrapped.reset).parameters

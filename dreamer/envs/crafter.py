@@ -30,4 +30,4 @@ class Crafter(gymnasium.Env):
         return image, reward, died, bool(done) and not died, info
 
     def render(self) -> Any:
-        return self._game.render(np.array((256, 256)))
+        return self._game.render((256, 256))

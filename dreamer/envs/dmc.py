@@ -17,14 +17,14 @@ NO_GL = "This task needs OpenGL and none works here. Install it with: sudo apt-g
 
 
 def choose_gl() -> None:
-    """Pick MuJoCo's renderer, which it reads once, at import, and has no fallback for."""
+    """Pick a renderer that works here. MuJoCo reads the choice once, at import, and tries no other."""
     if os.environ.get("MUJOCO_GL") or sys.platform != "linux":
         return
     if Path("/dev/nvidiactl").exists() and ctypes.util.find_library("EGL_nvidia"):
         os.environ["MUJOCO_GL"] = "egl"
     elif ctypes.util.find_library("OSMesa"):
         os.environ["MUJOCO_GL"] = "osmesa"
-        os.environ["DISABLE_RENDER_THREAD_OFFLOADING"] = "1"  # Or it prints a traceback at exit.
+        os.environ["DISABLE_RENDER_THREAD_OFFLOADING"] = "1"  # Avoids a traceback at exit.
     else:
         os.environ["MUJOCO_GL"] = "glfw" if os.environ.get("DISPLAY") else "off"
 
@@ -35,7 +35,7 @@ def _suite() -> ModuleType:
     choose_gl()
     try:
         from dm_control import suite
-    except (ImportError, AttributeError) as error:  # PyOpenGL raises the latter for a missing library.
+    except (ImportError, AttributeError) as error:  # PyOpenGL raises AttributeError for a missing library.
         raise UserError(f"MUJOCO_GL={os.environ.get('MUJOCO_GL')} failed ({error}). {NO_GL}") from None
     return suite
 
@@ -77,7 +77,7 @@ class Control(gymnasium.Env):
         self._keys = [key for key, space in states.items() if 0 not in space.shape]
         fields = {"image": box(0, 255, (*size, 3), np.uint8)} if pixels else {key: states[key] for key in self._keys}
         self.observation_space = gymnasium.spaces.Dict(dict(fields))
-        # The lqr tasks declare bounds of 1e10, meaning none.
+        # The lqr tasks declare bounds of 1e10 for unbounded actions. They get [-1, 1] instead.
         bounds = [np.broadcast_to(bound, action.shape) for bound in (action.minimum, action.maximum)]
         low, high = (np.where(np.abs(bound) < 1e9, bound, np.sign(bound)) for bound in bounds)
         self.action_space = box(low, high, dtype=np.float64)

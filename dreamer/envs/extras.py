@@ -6,6 +6,7 @@ import re
 
 import gymnasium
 
+from dreamer.envs.dmc import choose_gl
 from dreamer.errors import UserError
 
 CRAFTER_IDS = {"CrafterReward-v1": True, "CrafterNoReward-v1": False}  # Whether it has a reward.
@@ -42,6 +43,4 @@ def prepare_simulator(task: str, entry_point: str) -> None:
         require("mujoco", "mujoco", task)
         require("imageio", "mujoco", task)
     if "mujoco" in entry_point:
-        from dreamer.envs.dmc import choose_gl
-
         choose_gl()

@@ -6,6 +6,7 @@ A task and its env_kwargs may come from another person's config.yaml, so `os:mkd
 import dis
 import functools
 import inspect
+import itertools
 import re
 import sys
 from collections.abc import Iterator
@@ -30,14 +31,23 @@ def makes_env(found: Any) -> bool:
     if _is_make(found):
         return True
     function = inspect.unwrap(found)
-    if _package(function) in FRAMEWORKS:
-        return False
-    if not _is_own(function) and not library_uses_frameworks(_package(function)):
+    if _package(function) in FRAMEWORKS or not (_is_own(function) or _in_env_library(function)):
         return False
     returned = getattr(function, "__annotations__", {}).get("return", "")
-    if returned in (None, "None"):
+    if returned in (None, "None") or (isinstance(function, FunctionType) and _returns_only_constants(function)):
         return False
     return _is_env_class(returned) or bool(re.search(r"\bEnv\b", str(returned))) or _uses_env(function)
+
+
+def _returns_only_constants(function: FunctionType) -> bool:
+    """Such as a script's main(), which may well use an env, and returns None."""
+    pairs = itertools.pairwise(dis.get_instructions(function))
+    returns = [(before, last) for before, last in pairs if last.opname in ("RETURN_VALUE", "RETURN_CONST")]
+    computed = (
+        last.opname == "RETURN_VALUE" and (before.opname != "LOAD_CONST" or last.is_jump_target)
+        for before, last in returns
+    )
+    return bool(returns) and not any(computed)
 
 
 def _is_env_class(value: Any) -> bool:
@@ -61,6 +71,10 @@ def _is_own(value: Any) -> bool:
     return _package(value) == "__main__" or bool(file and not is_library_file(file))
 
 
+def _in_env_library(value: Any) -> bool:
+    return _package(value) not in FRAMEWORKS and library_uses_frameworks(_package(value))
+
+
 def _uses_env(function: Any) -> bool:
     """Search what the function refers to, through the user's own code and libraries that use Gymnasium."""
     queue, seen = [function], {id(function)}
@@ -70,6 +84,9 @@ def _uses_env(function: Any) -> bool:
         if _is_env_class(value) and value.__module__ not in ("gymnasium.core", "gym.core"):
             return True
         if isinstance(value, FunctionType) and (value is function or _is_own(value)) and _finds_env_late(value):
+            return True
+        # The user's function calls on a library of environments, which may find their classes in any way.
+        if callable(value) and _is_own(function) and not _is_own(value) and _in_env_library(value):
             return True
         for child in _referents(value):
             if id(child) not in seen and len(queue) < MAX_OBJECTS:
@@ -88,11 +105,16 @@ def _finds_env_late(function: FunctionType) -> bool:
 
 
 def _inner_imports(function: FunctionType) -> Iterator[str]:
+    """The modules that its body may import. The name in `from package import name` may be a module too."""
+    module, package = "", function.__globals__.get("__package__")
     for instruction in dis.get_instructions(function):
         if instruction.opname == "IMPORT_NAME":
-            yield instruction.argval
-            if package := function.__globals__.get("__package__"):  # The import may be relative.
-                yield f"{package}.{instruction.argval}".rstrip(".")
+            name = module = instruction.argval
+        elif instruction.opname == "IMPORT_FROM":
+            name = f"{module}.{instruction.argval}".lstrip(".")
+        else:
+            continue
+        yield from (name, f"{package}.{name}") if package else (name,)  # The import may be relative.
 
 
 def _referents(value: Any) -> list[Any]:
@@ -103,8 +125,7 @@ def _referents(value: Any) -> list[Any]:
     if isinstance(value, MethodType | classmethod | staticmethod):
         return [value.__func__]
     wrapped = [vars(value)["__wrapped__"]] if "__wrapped__" in getattr(value, "__dict__", {}) else []
-    package = _package(value)
-    if package in FRAMEWORKS or not (_is_own(value) or library_uses_frameworks(package)):
+    if _package(value) in FRAMEWORKS or not (_is_own(value) or _in_env_library(value)):
         return wrapped
     if not isinstance(value, FunctionType):  # A class has methods, and an object has attributes and a class.
         return [

@@ -30,7 +30,7 @@ def guarded(doing: str, function: Callable[..., T], /, *arguments: Any, **keywor
         raise UserError(f"The environment called exit({error.code!r}) {doing}{_place(error)}. {REMEDY}") from error
     except Exception as error:
         text = str(error).split(" was raised from the environment creator")[0]
-        if re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", text):
+        if "reset" in doing and re.search(r"unexpected keyword argument '(seed|options)'", text):
             raise half_ported(OLD_RESET) from error
         if "unpack (expected 5, got 4)" in text and "gymnasium" in _frames(error)[-1].filename:  # In a wrapper.
             raise half_ported(OLD_STEP) from error

@@ -1,6 +1,7 @@
 """Environments that a task names: an id in Gymnasium's registry, a class, or a function."""
 
 import dataclasses
+import functools
 import os
 import re
 import sys
@@ -107,21 +108,20 @@ def observe_frames(env: gymnasium.Env) -> gymnasium.Env:
 
 
 def own_registrations(task: str) -> list[EnvSpec]:
-    """The registry's entries that a fresh interpreter may lack: the task's, and those that lead to the user's code."""
+    """The registry's entries that the main script may have made. A library registers its own when it is imported."""
     specs = []
     for spec in gymnasium.registry.values():
         entry = spec.entry_point
-        module = sys.modules.get(
-            entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", "")
-        )
-        if isinstance(entry, str) and entry.startswith("__main__:"):  # A worker has another main module.
+        module = entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", None) or ""
+        if module == "__main__" and isinstance(entry, str):  # A worker has another main module.
             specs.append(dataclasses.replace(spec, entry_point=load_env_creator(entry)))
-        elif spec.id == task or module is sys.modules["__main__"] or _is_own_entry(entry):
+        elif spec.id == task or module == "__main__" or _may_be_own(module.partition(".")[0]):
             specs.append(spec)
     return specs
 
 
-def _is_own_entry(entry: Any) -> bool:
-    package = entry.partition(":")[0].partition(".")[0] if isinstance(entry, str) else "gymnasium"
-    spec = None if package in ("gymnasium", "ale_py", "minigrid", "dreamer") else locate(package)
-    return bool(spec and spec.origin and not is_library_file(spec.origin))
+@functools.cache
+def _may_be_own(package: str) -> bool:
+    """Users also register Gymnasium's own classes, with other arguments."""
+    found = locate(package)
+    return package == "gymnasium" or bool(found and not is_library_file(found.origin or ""))

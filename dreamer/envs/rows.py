@@ -4,8 +4,8 @@ observation   o0    o1    o2    o0'
 action        0     a1    a2    0
 reward        0     r1    r2    0
 is_first      yes   -     -     yes
-is_last       -     -     yes   -       a terminal or a time limit
-is_terminal   -     -     ?     -       no for a time limit
+is_last       -     -     yes   -       the episode terminated or reached a time limit
+is_terminal   -     -     maybe -       only if it terminated
 """
 
 import contextlib

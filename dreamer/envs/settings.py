@@ -20,15 +20,15 @@ GYM = When("the gym suite", lambda config: config.suite == "gym")
 class TaskSettings(Settings):
     """Task"""
 
-    suite: str = setting("auto", "auto reads the task's prefix", one_of("auto", *SUITES))
+    suite: str = setting("auto", "auto goes by the task's prefix, atari_ or dmc_", one_of("auto", *SUITES))
     task: str = setting("", "a game, a dm-control task, a Gymnasium id or module:Id")
-    seed: int = setting(0, "", NON_NEGATIVE)
+    seed: int = setting(0, "all random numbers of the run derive from it", NON_NEGATIVE)
     action_repeat: int = setting(1, "frames per agent step", POSITIVE)
     time_limit: int = setting(0, "agent steps per episode; 0 adds no limit", NON_NEGATIVE)
     render_size: tuple[int, ...] = setting(
         (64, 64), "height and width of frames; larger Gymnasium images are shrunk to it", between(8, MAX_IMAGE_SIDE)
     )
-    atari_grayscale: bool = setting(True, when=ATARI)
+    atari_grayscale: bool = setting(True, "observe gray levels instead of colours", when=ATARI)
     atari_sticky: float = setting(0.25, "chance, per frame, that the previous action repeats", SHARE, when=ATARI)
     atari_noops: int = setting(30, "an episode starts with 1 to this many idle frames", NON_NEGATIVE, when=ATARI)
     atari_all_actions: bool = setting(False, "offer all 18 actions, not only those that the game uses", when=ATARI)

@@ -10,7 +10,7 @@ import numpy as np
 from dreamer.backend.device import select_device, start_tensorflow
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
-from dreamer.envs.suites import EnvFactory, make_env
+from dreamer.envs.suites import EnvFactory, make_env, portable_factory
 from dreamer.errors import UserError
 from dreamer.parts import BEHAVIORS, check_names, find_part, part_name  # noqa: F401
 from dreamer.rollout.driver import Driver
@@ -34,6 +34,7 @@ def build_driver(
 ) -> Driver:
     """The environments with the indices `envs`, which `stack` closes."""
     workers: list[Worker] = []
+    factory = portable_factory(config, factory)
     if mode != "train":
         config = config.replace({"time_limit": config.time_limit or config.eval_time_limit})
     for index in envs:
@@ -48,6 +49,7 @@ def build_driver(
 def build_ray_workers(
     config: Config, launch: int, factory: EnvFactory | None, stack: contextlib.ExitStack
 ) -> "RayWorkers":
+    factory = portable_factory(config, factory)
     envs, size = range(config.envs), config.ray.envs_per_worker
     shares = [envs[start : start + size] for start in envs[::size]]
     stack.enter_context(connected(config.ray.address, math.ceil(len(shares) * config.ray.cpus)))

@@ -5,7 +5,7 @@ from ale_py import roms
 
 from dreamer import UserError, load_config
 from dreamer.envs.atari import Atari, game_id
-from dreamer.envs.observations import resize
+from dreamer.envs.fields import resize
 from dreamer.envs.suites import make_env, standard_task
 from dreamer.rollout.workers import step_and_reset
 

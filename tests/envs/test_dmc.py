@@ -6,6 +6,8 @@ from dreamer.envs import dmc
 from dreamer.envs.suites import make_env
 from tests.helpers import metrics, run_script
 
+pytest.importorskip("dm_control")
+
 
 def make(preset, task, seed=0, **overrides):
     return make_env(load_config([preset], {"task": task, **overrides}), seed)

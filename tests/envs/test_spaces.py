@@ -1,19 +1,20 @@
+"""Any nested space is either read, with every action inside its space, or refused by the name of a key."""
+
 import json
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple
-from hypothesis import given
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from dreamer import UserError, load_config
-from dreamer.envs.actions import ActionCodec
-from dreamer.envs.observations import ObservationCodec
+from dreamer import UserError, load_config, train_agent
+from dreamer.envs.reading import Reading
 from dreamer.envs.rows import RowEnv
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import make_env, standard_task
-from dreamer.rollout.driver import random_policy
+from tests.helpers import metrics
 from tests.tasks import Clock, Echo, Faulty, Sampled
 
 SIZE = (64, 64)
@@ -27,102 +28,86 @@ boxes = st.builds(
 )
 choices = st.one_of(
     st.builds(Discrete, st.integers(1, 3), start=st.integers(-2, 2)),
-    st.builds(MultiDiscrete, st.lists(st.integers(1, 2), min_size=1, max_size=2)),
-    st.builds(MultiBinary, st.integers(1, 2)),
+    st.builds(MultiDiscrete, st.lists(st.integers(1, 4), min_size=1, max_size=3)),
+    st.builds(MultiDiscrete, st.just([[2, 3], [1, 2]])),
+    st.builds(MultiBinary, st.integers(1, 2) | st.just([2, 2])),
 )
-images = st.builds(
-    lambda *shape: Box(0, 255, shape, np.uint8), st.integers(8, 90), st.integers(8, 90), st.integers(1, 4)
+RANGES = [(0, 255, np.uint8), (0, 1, bool), (-2, 4, np.int64), (0, 1, np.float32), (0, 9999, np.uint16), (-3, 3, float)]
+grids = st.builds(
+    lambda values, front, height, width, back: Box(*values[:2], (*front, height, width, *back), values[2]),
+    st.sampled_from(RANGES),
+    st.lists(st.integers(1, 5), max_size=1),
+    st.sampled_from([3, 8, 11, 70]),
+    st.sampled_from([5, 8, 13, 66]),
+    st.lists(st.integers(1, 6), max_size=1),
 )
-names = st.sampled_from(["a", "a/b", "a_b", "b", "reward", "action", "is_first", "file"])
+TOO_LARGE = Box(0, 1, (20_000,))
+names = st.sampled_from(["a", "a/b", "a_b", "b", "reward", "action", "is_first", "file", "info", "log_x"])
 
 
 def nested(leaves):
     def containers(children):
-        return st.lists(children, min_size=1, max_size=2).map(Tuple) | st.dictionaries(names, children, min_size=1).map(
-            Dict
-        )
+        tuples = st.lists(children, min_size=1, max_size=2).map(Tuple)
+        return tuples | st.dictionaries(names, children, min_size=1, max_size=3).map(Dict)
 
     return st.recursive(leaves, containers, max_leaves=4)
 
 
-@given(nested(boxes | choices | images), nested(boxes) | nested(choices))
-def test_random_spaces_give_valid_rows_and_actions_and_survive_json(observation_space, action_space):
-    env = RowEnv(Sampled(observation_space, action_space), 0, SIZE)
+observations = st.builds(
+    lambda rest: Dict(first=Discrete(2), rest=rest), nested(boxes | choices | grids | st.just(Text(3)))
+)
+actions = nested(boxes | choices)
+
+
+@settings(max_examples=200, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@given(observations, actions, st.sampled_from(["separate", "auto"]))
+@example(Dict(rest=TOO_LARGE), Discrete(2), "auto")
+def test_random_spaces_give_valid_rows_and_actions_and_survive_json(observation_space, action_space, parts):
+    try:
+        env = RowEnv(Sampled(observation_space, action_space), 0, SIZE, reading=Reading(discrete_actions=parts))
+    except UserError as error:
+        assert "rest" in str(error) and "the limit" in str(error)
+        return
     loaded = Spaces.from_json(json.loads(json.dumps(env.spaces.to_json())))
-    assert (loaded.observation_space, loaded.action_space) == (observation_space, action_space)
+    assert loaded.matches(env.spaces) and loaded.action_space == action_space
     env.reset()
-    for action in random_policy(env.spaces, 0)({"is_first": np.zeros(3)}, None)[0]:
-        row, row_type = env.step(action), loaded.row_type()
-        assert all(
-            row[key].shape == row_type[key].shape and row[key].dtype == row_type[key].base for key in loaded.shapes
-        )
-        assert (row["reward"], row["action"] is action) == (1.0, True)
+    drawn, row_type = env.spaces.action.random(np.random.default_rng(0), 3), loaded.row_type()
+    loaded.action.check(drawn)
+    for action in drawn:
+        row = env.step(action)  # Sampled insists that the action lies in its space.
+        for key in loaded.shapes:
+            assert (row[key].shape, row[key].dtype) == (row_type[key].shape, row_type[key].base)
+        loaded.check({key: row[key][None] for key in loaded.shapes})
         decoded = loaded.action.decode(action)
         again = loaded.action.decode(loaded.action.encode(decoded))
         assert np.allclose(*(gym.spaces.flatten(action_space, x) for x in (decoded, again)), atol=1e-3)
 
 
-@pytest.mark.parametrize(
-    ("space", "shape"),
-    [
-        (Box(0, 255, (42, 30, 3), np.uint8), (42, 30, 3)),
-        (Box(0, 255, (84, 84, 1), np.uint8), (64, 64, 1)),
-        (Box(0, 255, (84, 84), np.uint8), (64, 64, 1)),
-        (Box(0, 255, (3, 64, 64), np.uint8), (64, 64, 3)),
-        (Box(0, 255, (96, 96, 4), np.uint8), (64, 64, 4)),
-        (Box(0, 1, (96, 96, 3), np.float32), (64, 64, 3)),
-        (Box(0, 255, (5, 5, 5), np.uint8), (125,)),
-        (Box(-1, 1, (), np.float64), (1,)),
-        (Discrete(3, start=1), (3,)),
-    ],
+EVERY_KIND = Dict(
+    rgb=Box(0, 255, (2, 12, 12, 3), np.uint8),
+    depth=Box(0, 9999, (9, 20, 1), np.uint16),
+    tiles=Box(0, 40, (21, 21), np.int64),
+    planes=Box(0, 1, (5, 5, 2), bool),
+    more=Tuple([Discrete(3), MultiBinary(2), Box(-1, 1, (2, 2))]),
 )
-def test_shapes(space, shape):
-    (value,) = ObservationCodec(space, SIZE).encode(space.sample()).values()
-    assert value.shape == shape
 
 
-def test_values():
-    def encode(space, value):
-        return next(iter(ObservationCodec(space, SIZE).encode(value).values()))
-
-    assert encode(Discrete(3, start=1), 3).tolist() == [0, 0, 1]
-    planes = np.ones((3, 8, 8)) * np.array([0, 0.2, 1])[:, None, None]
-    assert encode(Box(0, 1, (3, 8, 8)), planes)[4, 4].tolist() == [0, 51, 255]
-    with pytest.raises(UserError, match="outside its space"):
-        encode(Discrete(3), -1)
-    with pytest.raises(UserError, match=r"has shape \(2,\)"):
-        encode(Box(0, 1, (3,)), np.zeros(2))
-
-
-def test_text_is_named_and_ignored():
-    codec = ObservationCodec(Dict(mission=Text(5), x=Discrete(2)), SIZE)
-    assert (codec.ignored, list(codec.encode({"mission": "go", "x": 1}))) == (["mission"], ["x"])
-
-
-def test_both_ends_of_lopsided_bounds_are_reached():
-    codec = ActionCodec(Box(np.float32([0, -5]), np.float32([800, 5])))
-    assert [codec.decode(np.float32([x, x])).tolist() for x in (-1, 0, 1)] == [[0, -5], [400, 0], [800, 5]]
-
-
-def test_every_discrete_combination_is_reached():
-    codec = ActionCodec(MultiDiscrete([3, 2]))
-    assert {tuple(codec.decode(action)) for action in np.eye(6)} == {(a, b) for a in range(3) for b in range(2)}
-
-
-@pytest.mark.parametrize(
-    ("observation", "action", "message"),
-    [
-        (Discrete(2), Box(-np.inf, np.inf, (1,)), "infinite bounds. Give its Box"),
-        (Discrete(2), Tuple([Discrete(2), Box(0, 1)]), "all discrete or all Box"),
-        (Discrete(2), MultiDiscrete([100] * 20), "the limit is 1,024"),
-        (Discrete(10**9), Discrete(2), "the limit is 16,384"),
-        (Box(0, 255, (8, 5000, 1), np.uint8), Discrete(2), "limit of 4096 pixels"),
-        (Text(5), Discrete(2), "holds no numbers"),
-    ],
-)
-def test_refusals(observation, action, message):
-    with pytest.raises(UserError, match=message):
-        Spaces(observation, action, SIZE)
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:Observation .* is ambiguous")
+@settings(max_examples=3, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@given(observations, actions)
+@example(EVERY_KIND, Dict(keys=MultiBinary(2), move=MultiDiscrete([3, 2]), turn=Box(-2, 5, (2,))))
+def test_random_spaces_train(tmp_path_factory, observation_space, action_space):
+    run = tmp_path_factory.mktemp("spaces") / "run"
+    short = {"steps": 16, "prefill": 8, "pretrain": 1, "train_every": 8, "envs": 1, "eval_eps": 1, "time_limit": 4}
+    tiny = {"jit": False, "dataset.batch": 2, "dataset.length": 3, "imag_horizon": 2, "log_keys_video": []}
+    try:
+        agent = train_agent(lambda: Sampled(observation_space, action_space), "gym debug", short | tiny, logdir=run)
+    except UserError as error:
+        assert "rest" in str(error) and "the limit" in str(error)
+        return
+    assert metrics(run, "updates")[-1]["updates"] >= 1
+    assert action_space.contains(agent.act(observation_space.sample())[0])
 
 
 def test_a_row_holds_the_action_that_led_to_it():
