@@ -8,14 +8,12 @@ import numpy as np
 from gymnasium import spaces
 
 from dreamer.envs import kinds
-from dreamer.envs.fields import Field, resize
+from dreamer.envs.fields import Field
 from dreamer.envs.masks import MaskReader
 from dreamer.envs.nesting import NUMERIC, Path, joined, leaves
 from dreamer.envs.reading import Reading
 from dreamer.errors import UserError, suggest
 from dreamer.shapes import MASK, Shape
-
-__all__ = ["ObservationCodec", "named_leaves", "resize"]
 
 MAX_MLP_TOTAL = 4 * kinds.MAX_MLP_INPUTS  # Inputs, over all keys.
 
