@@ -391,7 +391,7 @@ size1m: &size1m
   actor.units: 64
   critic.units: 64
 
-size12m:
+size12m: &size12m
   rssm: {deter: 2048, hidden: 256, discrete: 16}
   encoder: {cnn_depth: 16, mlp_layers: [256, 256, 256]}
   decoder: {cnn_depth: 16, mlp_layers: [256, 256, 256], units: 256}
@@ -400,7 +400,7 @@ size12m:
   actor.units: 256
   critic.units: 256
 
-size25m:
+size25m: &size25m
   rssm: {deter: 3072, hidden: 384, discrete: 24}
   encoder: {cnn_depth: 24, mlp_layers: [384, 384, 384]}
   decoder: {cnn_depth: 24, mlp_layers: [384, 384, 384], units: 384}
@@ -409,7 +409,7 @@ size25m:
   actor.units: 384
   critic.units: 384
 
-size50m:
+size50m: &size50m
   rssm: {deter: 4096, hidden: 512, discrete: 32}
   encoder: {cnn_depth: 32, mlp_layers: [512, 512, 512]}
   decoder: {cnn_depth: 32, mlp_layers: [512, 512, 512], units: 512}
@@ -418,7 +418,7 @@ size50m:
   actor.units: 512
   critic.units: 512
 
-size100m:
+size100m: &size100m
   rssm: {deter: 6144, hidden: 768, discrete: 48}
   encoder: {cnn_depth: 48, mlp_layers: [768, 768, 768]}
   decoder: {cnn_depth: 48, mlp_layers: [768, 768, 768], units: 768}
@@ -436,7 +436,7 @@ size200m: &size200m
   actor.units: 1024
   critic.units: 1024
 
-size400m:
+size400m: &size400m
   rssm: {deter: 12288, hidden: 1536, discrete: 96}
   encoder: {cnn_depth: 96, mlp_layers: [1536, 1536, 1536]}
   decoder: {cnn_depth: 96, mlp_layers: [1536, 1536, 1536], units: 1536}
@@ -519,6 +519,21 @@ dreamerv3:
     model_opt: &quick {lr: 1e-3, warmup: 20}
     actor_opt: *quick
     critic_opt: *quick
+  for atari100k:
+    steps: 1.1e5
+    envs: 1
+    train_ratio: 256
+    render_size: [64, 64]
+    atari_grayscale: False
+    atari_all_actions: False
+  # A size that is named before this preset counts too.
+  for size1m: *size1m
+  for size12m: *size12m
+  for size25m: *size25m
+  for size50m: *size50m
+  for size100m: *size100m
+  for size200m: *size200m
+  for size400m: *size400m
 
 r2dreamer:                   # DreamerV3 without a decoder (Morihira et al., ICLR 2026)
   based_on: dreamerv3
@@ -530,16 +545,19 @@ gaussian_latents:
   rssm.discrete: 0
 
 no_kl_balancing:
-  kl.balance: 0.5
+  kl: {terms: balanced, balance: 0.5}
 
 no_image_gradients:          # or those of any other observation
   grad_heads: [reward, discount]
+  for dreamerv3: {grad_heads: [reward, discount, critic]}
 
 no_reward_gradients:
   grad_heads: [decoder, discount]
+  for dreamerv3: {grad_heads: [decoder, discount, critic]}
 
 no_reinforce:
   actor_grad: dynamics
 
 no_layer_norm:
   rssm.layer_norm: False
+  for dreamerv3: {rssm.norm: none}

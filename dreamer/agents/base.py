@@ -163,7 +163,7 @@ class Agent(Module):
         """The action mask in what a behaviour observes, if the task has one."""
         if MASK not in self.spaces.shapes or self.spaces.shapes[MASK].kind != "mask":
             return None
-        # It is at the end of a model's features, and likewise of a stack of frames.
+        # A model's features end with the mask, and a stack of frames ends with the newest mask.
         values = inputs[MASK] if isinstance(inputs, Mapping) else inputs
         return values[..., -self.spaces.shapes[MASK][0] :] > 0.5
 

@@ -1,6 +1,7 @@
 """Dreamer: a world model learns from replay, and behaviours learn inside it."""
 
 import functools
+import types
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,7 +44,8 @@ class Dreamer(Agent):
             return model.advance(features, action, context.noise)
 
         fields = (context, config, functools.partial(Identity, model.size), action.size, action.discrete, step, envs)
-        setup = Setup(*fields, layout=action.layout, legal=self._legal, model=model)
+        # A behaviour gets the one method and not the model, whose weights its optimiser could otherwise pick up.
+        setup = Setup(*fields, layout=action.layout, legal=self._legal, model=types.SimpleNamespace(step=model.step))
         self.behaviors = {name: behavior(setup) for name, behavior in behaviors.items()}
         if "explorer" in behaviors:
             sizes = model.size, model.rssm.latents.size, action.size
@@ -59,7 +61,7 @@ class Dreamer(Agent):
 
     def act(self, behavior: str, mode: Any, observation: Tensors, state: Any) -> tuple[tf.Tensor, Any, Tensors]:
         features, action, memory = state
-        with self.context.arithmetic.few_rows():
+        with self.context.arithmetic.acting_precision():
             features = self.world_model.observe_step(features, action, observation, self.noise[mode])
             action, memory, extras = self._decide(behavior, mode, features, memory, observation["is_first"])
         if self.stored_state_size and mode == "train":
@@ -78,7 +80,8 @@ class Dreamer(Agent):
         learned, gradient = self.learn_behaviors(batch, sg(observed.features))
         if settings.imag_before_step:
             if gradient is not None and "critic" in settings.grad_heads:
-                with tape:  # This term is 0, and has the behaviour's gradient with respect to the features.
+                # Adding g * (f - sg f) leaves the loss as it is, and passes the critic's gradient g on to the model.
+                with tape:
                     loss += tf.reduce_sum(gradient * tf.cast(observed.features - sg(observed.features), tf.float32))
             metrics |= self.model_opt.step(tape, loss)
         return metrics | learned, {"states": self._stored(observed.features)} if self.stored_state_size else {}

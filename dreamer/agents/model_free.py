@@ -1,4 +1,4 @@
-"""A behaviour learns from real windows. It sees a stack of the latest observations, and has no other memory."""
+"""A behaviour learns from real windows. It sees a stack of the latest observations."""
 
 import functools
 import math
@@ -26,7 +26,9 @@ def stack_frames(frames: tf.Tensor, is_first: tf.Tensor, size: int) -> tf.Tensor
     frames   a2   b0   b1           b2
     stacks of 3        (0, b0, b1)  (b0, b1, b2)
     """
-    rows, parts, ended = frames.shape[0] - size + 1, list[tf.Tensor](), tf.constant(False)
+    rows = frames.shape[0] - size + 1
+    parts: list[tf.Tensor] = []
+    ended = tf.constant(False)
     is_first = is_first[(..., *[None] * (frames.shape.rank - 2))]
     for start in reversed(range(size)):
         parts.insert(0, frames[start : start + rows] * tf.cast(~ended, frames.dtype))
@@ -68,7 +70,8 @@ class ModelFree(Agent):
     def act(self, behavior: str, mode: Any, observation: Tensors, state: Any) -> tuple[tf.Tensor, Any, Tensors]:
         (carried, _, memory), is_first = state, observation["is_first"]
         carried *= tf.cast(~is_first, tf.float32)[:, None]
-        carried, stacks = tf.split(carried, [math.prod(shape) for shape in self._shapes.values()], -1), {}
+        carried = tf.split(carried, [math.prod(shape) for shape in self._shapes.values()], -1)
+        stacks = {}
         for (key, shape), old in zip(self._shapes.items(), carried, strict=True):
             frame = tf.cast(observation[key], tf.float32)
             stacks[key] = tf.concat([tf.reshape(old, (-1, *shape))[..., frame.shape[-1] :], frame], -1)

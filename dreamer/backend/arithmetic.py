@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from dreamer.backend import convolutions, loops
+from dreamer.backend import convolutions, loops, memory
 
 
 class Arithmetic:
@@ -23,6 +23,14 @@ class Arithmetic:
     def product(self, parts: Sequence[tf.Tensor], kernel: tf.Variable) -> tf.Tensor:
         """concat(parts) @ kernel, in the precision of activations."""
         return self._product(parts, kernel, self.dtype)
+
+    def block_product(self, x: tf.Tensor, shared: tf.Tensor | None, kernel: tf.Variable) -> tf.Tensor:
+        """Multiply slice g of x [N, inputs], followed by `shared`, by kernel[g], and join the results to [N, units]."""
+        blocks, _, outputs = kernel.shape
+        parts = [tf.transpose(tf.reshape(x, (-1, blocks, x.shape[1] // blocks)), (1, 0, 2))]
+        if shared is not None:
+            parts.append(tf.tile(shared[None], (blocks, 1, 1)))
+        return tf.reshape(tf.transpose(self.product(parts, kernel), (1, 0, 2)), (-1, blocks * outputs))
 
     def scan(self, step: Callable[[Any, Any], Any], rows: Any, start: Any) -> Any:
         """tf.scan(step, rows, start), for nests of tensors with static shapes."""
@@ -64,11 +72,15 @@ class Arithmetic:
             return tf.nn.depth_to_space(self.convolve_same(x, convolutions.merged_taps(kernel)), 2)
         return self.convolve_same(tf.repeat(tf.repeat(x, 2, 1), 2, 2), kernel)
 
+    def in_sequence(self, layers: Sequence[Any], x: tf.Tensor) -> tf.Tensor:
+        """Apply strided or transposed convolutional layers one after another."""
+        return memory.in_sequence(layers, x, save_memory=self.cpu_forms)
+
     def elu(self, x: tf.Tensor) -> tf.Tensor:
         return _elu_from_output(x) if self.fast else tf.nn.elu(x)
 
     @contextlib.contextmanager
-    def few_rows(self) -> Iterator[None]:
+    def acting_precision(self) -> Iterator[None]:
         """A CPU acts in float32: for a few rows, casting the weights takes longer than using them."""
         usual, self.dtype = self.dtype, tf.float32 if self.cpu_forms else self.dtype
         try:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import os
 import platform
 import sys
@@ -26,7 +27,7 @@ def usable_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     with contextlib.suppress(OSError, ValueError):  # No cgroup file, or a quota of "max".
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, -(-quota // period))
+        cores = min(cores, math.ceil(quota / period))
     with contextlib.suppress(ValueError):  # How Ray and schedulers share out a machine.
         cores = min(cores, max(1, int(os.environ.get("OMP_NUM_THREADS", ""))))
     return cores
@@ -73,7 +74,7 @@ def start_tensorflow() -> tuple[str, tuple[int, int] | None]:
 
         tensorflow_probability.distributions.Normal(0.0, 1.0)  # Its modules load, noisily, on first use.
     if not gpus:
-        return f"CPU, {cores} core{'s' * (cores > 1)}", None
+        return f"CPU, {cores} core{'s' if cores > 1 else ''}", None
     details = tf.config.experimental.get_device_details(gpus[0])
     return details.get("device_name", "GPU"), details.get("compute_capability", (0, 0))
 

@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from dreamer.behaviors.base import Setup
 from dreamer.nets import Dense, Mlp, Module
+from dreamer.nets.layers import Activated
 from dreamer.nets.settings import MlpSettings
 
 
@@ -16,10 +17,11 @@ class ActionValue(Module):
         self.encoder = setup.encoder()
         self.state = Dense(setup.context, self.encoder.size, settings.units)
         self.action = Dense(setup.context, setup.actions, settings.units)
-        widths, act = [settings.units] * (settings.layers - 1), settings.act
-        # The first hidden layer is the sum in `score`. It always has a ReLU, and no norm.
+        # The first hidden layer is the sum of those two. It has a ReLU unless `act` is changed, and `first` skips it.
         norm = "none" if settings.norm == "first" else settings.norm
-        self.mlp = Mlp(setup.context, settings.units, widths, 1, norm=norm, output_scale=0.01, act=act)
+        self.first = Activated(setup.context, settings.units, "relu" if settings.act == "elu" else settings.act, norm)
+        widths = [settings.units] * (settings.layers - 1)
+        self.mlp = Mlp(setup.context, settings.units, widths, 1, norm=norm, output_scale=0.01, act=settings.act)
 
     def __call__(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
         return self.score(self.embed(observation), action)
@@ -29,4 +31,4 @@ class ActionValue(Module):
 
     def score(self, embedding: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
         """Q [...] of actions [..., A]. The embedding is broadcast against them."""
-        return tf.squeeze(self.mlp(tf.nn.relu(embedding + self.action(action))), -1)
+        return tf.squeeze(self.mlp(self.first.activate(embedding + self.action(action))), -1)

@@ -32,7 +32,8 @@ class Actor(Mlp):
         return tf.reduce_mean(tf.reduce_sum(tf.nn.relu(tf.abs(loc) - 2) ** 2, -1))
 
     def _continuous(self, stats: tf.Tensor) -> Normal:
-        (loc, scale), least = tf.split(stats, 2, -1), self._settings.min_std
+        loc, scale = tf.split(stats, 2, -1)
+        least = self._settings.min_std
         if self._settings.dist == "normal":
             return Normal(tf.tanh(loc), (1 - least) * tf.sigmoid(scale + 2) + least)
         return TruncatedNormal(tf.tanh(loc), bounded_scale(scale, least), self._settings.exact_gradient)
@@ -60,7 +61,8 @@ class ActorCritic(Behavior):
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.counts_arrival_reward = settings.arrival_reward
         shares = {"reinforce": 0.0, "dynamics": 1.0, "both": settings.actor_grad_mix}
-        self._dynamics_share = shares.get(settings.actor_grad, 0.0 if setup.layout.choices else 1.0)
+        shares["auto"] = shares["reinforce" if setup.layout.choices else "dynamics"]
+        self._dynamics_share = shares[settings.actor_grad]
 
     def act(self, observation: tf.Tensor, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
         policy = self.actor.distribution(self.actor(observation), self.setup.legal(observation))
@@ -92,7 +94,7 @@ class ActorCritic(Behavior):
         return lambda_returns(trajectory, value, lambda_=self.settings.discount_lambda)
 
     def actor_loss(self, trajectory: Trajectory, value: tf.Tensor, returns: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
-        """-(log pi(a) * sg(R - v) + actor_ent * entropy) under REINFORCE. The dynamics gradient has R for that product.
+        """-(log pi(a) * sg(R - v) + actor_ent * entropy). With the dynamics gradient, R replaces the product.
 
         The action that is taken at row t is stored in row t + 1.
 
@@ -102,9 +104,11 @@ class ActorCritic(Behavior):
         earns           R0   R1   R2     DreamerV3
         baseline        v0   v1   v2
         """
-        settings, steps = self.settings, returns.shape[0] - self.settings.arrival_reward
-        taken, legal = slice(1, steps + 1), self.setup.legal(trajectory.observation)
-        stats, earned = trajectory.extras["stats"][taken], returns[-steps:]
+        settings = self.settings
+        earned = returns[1:] if settings.arrival_reward else returns
+        steps = earned.shape[0]
+        taken = slice(1, steps + 1)
+        stats, legal = trajectory.extras["stats"][taken], self.setup.legal(trajectory.observation)
         policy = self.actor.distribution(stats, None if legal is None else legal[:steps])
         scale = self.return_range.update(returns) if self.return_range else 1.0
         objective = self._dynamics_share * earned / scale if self._dynamics_share else 0.0
@@ -118,11 +122,10 @@ class ActorCritic(Behavior):
 
     def critic_loss(self, features: tf.Tensor, returns: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
         """-log p(sg R | f). DreamerV3 adds the same loss for the slow critic's prediction."""
-        output = self.critic(features)
-        log_prob = self.critic.log_prob(output, sg(returns))
+        targets = [returns]
         if self.settings.slow_critic == "regularizer":
-            log_prob += self.critic.log_prob(output, sg(self.slow_critic.predict(sg(features))))
-        return -tf.reduce_mean(weight * log_prob)
+            targets.append(self.slow_critic.predict(sg(features)))
+        return tf.reduce_mean(weight * self.critic.loss(features, *targets))
 
     def replay_returns(self, replayed: Replayed, imagined: tf.Tensor) -> tf.Tensor:
         """Returns [T - 1, B] of the real rewards. They bootstrap from the `imagined` return [N] of each real state."""
@@ -170,10 +173,11 @@ class ActorCritic(Behavior):
         return policy.sample(self.setup.context.noise), {"stats": stats}
 
     def _bootstrap(self, features: tf.Tensor) -> tf.Tensor:
+        """The values that returns bootstrap from: the slow critic's in DreamerV2, the critic's own in DreamerV3."""
         return (self.slow_critic if self.settings.slow_critic == "target" else self.critic).predict(features)
 
     def _weights(self, trajectory: Trajectory) -> tf.Tensor:
-        """How much each of the first H states counts. If its reward is not its own, it has to survive its discount."""
+        """DreamerV2 weighs state t by g0 * ... * g(t-1). DreamerV3 includes g(t), as its values hold later rewards."""
         return trajectory.weight[:-1] if self.settings.arrival_reward else trajectory.weight[1:]
 
     def _move_slow_critic(self) -> None:

@@ -45,7 +45,7 @@ class _SetupFields(NamedTuple):
 
 
 class Setup(_SetupFields):
-    """A tuple of the seven fields above. These three are attributes only, so that it unpacks into seven."""
+    """The fields above, and three attributes. They are not fields, so that code that unpacks seven values works."""
 
     layout: ActionLayout
     legal: Callable[[Any], tf.Tensor | None]  # An observation's action mask, bool [..., sum(choices)], if it has one.

@@ -54,7 +54,7 @@ class MpoCritic(Module):
 
 
 def with_squares(values: tf.Tensor) -> tf.Tensor:
-    """The continuous part of phi. A diagonal normal can change just these two things about its samples."""
+    """The continuous part of phi. A diagonal normal controls only mean and variance, so a and a^2 are enough."""
     values = tf.clip_by_value(values, -1.0, 1.0)
     return tf.concat([values, values**2], -1)
 

@@ -162,7 +162,7 @@ def made_legal(action: tf.Tensor, legal: tf.Tensor, layout: ActionLayout, noise:
 
 
 def _split(x: tf.Tensor, sizes: Sequence[int]) -> list[Any]:
-    """Along the last axis. A part of size 0 is None, so that the usual action with one part is not copied."""
+    """Split the last axis. A part of size 0 is None, and a lone part is x itself."""
     filled = [size for size in sizes if size]
     parts = iter(tf.split(x, filled, -1) if len(filled) > 1 else [x])
     return [next(parts) if size else None for size in sizes]

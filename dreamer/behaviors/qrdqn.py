@@ -35,7 +35,10 @@ def of_action(values: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
 
 class QuantileNetwork(Module):
     def __init__(self, setup: Setup, settings: QrDqnSettings) -> None:
-        self._dueling, self._shape = settings.dueling, (setup.actions + settings.dueling, settings.quantiles)
+        self._dueling, self._shape = (
+            settings.dueling,
+            (setup.actions + 1 if settings.dueling else setup.actions, settings.quantiles),
+        )
         self.encoder = setup.encoder()
         self.mlp = Mlp.of(setup.context, settings, self.encoder.size, math.prod(self._shape), output_scale=0.01)
 

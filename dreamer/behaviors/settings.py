@@ -164,6 +164,7 @@ class QtOptSettings(NStepSettings, section="qtopt", when=with_learner("qtopt")):
 
     layers: int = setting(2, "hidden layers", between(1, 100))
     units: int = setting(64, "in each", WIDTH)
+    norm: str = setting("none", "before each activation", one_of("none", "layer", "rms"))
     samples: int = setting(60, "actions per round of the cross-entropy method", between(2, 10_000))
     elites: int = setting(6, "the best of them, which the next round is fitted to", between(2, 10_000))
     refits: int = setting(2, "rounds after the first", between(0, 100))

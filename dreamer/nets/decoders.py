@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from dreamer.backend.memory import in_sequence
 from dreamer.nets import keys
 from dreamer.nets.context import Context
 from dreamer.nets.convolutions import TransposedConv, UpsampledConv
@@ -44,6 +43,7 @@ class TransposedCnn(Module):
         self, context: Context, settings: DecoderSettings, size: tuple[int, ...], channels: int, features: FeatureSizes
     ) -> None:
         stages, depth, self._context = keys.strided_stages(size), settings.cnn_depth, context
+        # The activation and norm of each layer, counted back from the image, which has neither.
         endings = [("none", "none"), *((settings.act, norm) for norm in layer_norms(settings.norm, stages - 1)[::-1])]
         self.conv: list[TransposedConv] = []
         # Work back from the image. For 64 x 64 this gives the paper's kernels 5, 5, 6, 6.
@@ -57,7 +57,7 @@ class TransposedCnn(Module):
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
         """[N, F] -> [N, H, W, C]"""
-        return in_sequence(self.conv, self.input(features)[:, None, None], self._context.arithmetic.cpu_forms)
+        return self._context.arithmetic.in_sequence(self.conv, self.input(features)[:, None, None])
 
 
 class UpsampledCnn(Module):
@@ -68,7 +68,7 @@ class UpsampledCnn(Module):
     ) -> None:
         act, depths = settings.act, keys.pooled_depths(size, settings.cnn_depth)[::-1]
         norms = layer_norms(settings.norm, len(depths) + 1)
-        self._grid = (*(-(-side // 2 ** len(depths)) for side in size), depths[0])
+        self._grid = (*(math.ceil(side / 2 ** len(depths)) for side in size), depths[0])
         self._size, self._features, self._blocks = size, features, math.gcd(8, features.deter, depths[0])
         self.from_deter = BlockLayer(context, self._blocks, features.deter, math.prod(self._grid))
         self.stoch_hidden = Layer(context, features.stoch, 2 * settings.units, act, norms[0])
@@ -78,7 +78,8 @@ class UpsampledCnn(Module):
         self.conv.append(UpsampledConv(context, depths[-1], channels, "none", "none"))
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
-        stoch, deter = tf.split(features[:, : sum(self._features[:2])], self._features[:2], -1)
+        sizes = self._features
+        stoch, deter = tf.split(features[:, : sizes.stoch + sizes.deter], [sizes.stoch, sizes.deter], -1)
         rows, columns, depth = self._grid
         # Each block of h fills its share of the channels, at every position.
         blocks = tf.reshape(self.from_deter(deter), (-1, self._blocks, rows * columns, depth // self._blocks))

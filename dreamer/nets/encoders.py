@@ -1,11 +1,11 @@
 """Encoders: from scaled observations to one embedding."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from dreamer.backend.memory import in_sequence
 from dreamer.nets import keys
 from dreamer.nets.context import Context
 from dreamer.nets.convolutions import PooledConv, StridedConv
@@ -42,7 +42,7 @@ class StridedCnn(Module):
         # The strides read a side whole only if it is 2 short of a multiple of 2^stages. Other sides are padded to the
         # next such length. The paper's network instead drops the last 2 of its 64 rows and columns.
         padded = settings.pad and size != PAPER_SIZE
-        blocks = [-(-(side + 2) // 2**stages) if padded else (side + 2) // 2**stages for side in size]
+        blocks = [math.ceil((side + 2) / 2**stages) if padded else (side + 2) // 2**stages for side in size]
         self._read = [count * 2**stages - 2 for count in blocks]
         self.size = (blocks[0] - 2) * (blocks[1] - 2) * depths[-1]
 
@@ -51,7 +51,7 @@ class StridedCnn(Module):
         missing = [max(0, read - side) for read, side in zip(self._read, x.shape[1:3], strict=True)]
         if any(missing):
             x = tf.pad(x, [(0, 0), *((count // 2, count - count // 2) for count in missing), (0, 0)])
-        return in_sequence(self.conv, x[:, : self._read[0], : self._read[1]], self._context.arithmetic.cpu_forms)
+        return self._context.arithmetic.in_sequence(self.conv, x[:, : self._read[0], : self._read[1]])
 
 
 class PooledCnn(Module):
@@ -61,7 +61,7 @@ class PooledCnn(Module):
         depths = [channels, *keys.pooled_depths(size, settings.cnn_depth)]
         norms = layer_norms(settings.norm, len(depths) - 1)
         self.conv = [PooledConv(context, *depths[i : i + 2], settings.act, norm) for i, norm in enumerate(norms)]
-        rows, columns = (-(-side // 2 ** len(norms)) for side in size)
+        rows, columns = (math.ceil(side / 2 ** len(norms)) for side in size)
         self.size = rows * columns * depths[-1]
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:

@@ -38,8 +38,10 @@ class Head(Mlp):
     def predict(self, features: tf.Tensor) -> tf.Tensor:
         return self.mean(self(features))
 
-    def loss(self, features: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
-        return -self.log_prob(self(features), tf.stop_gradient(target))
+    def loss(self, features: tf.Tensor, target: tf.Tensor, *more: tf.Tensor) -> tf.Tensor:
+        """The negative log-likelihood of the target, plus that of any `more` targets."""
+        output = self(features)
+        return -tf.add_n([self.log_prob(output, tf.stop_gradient(each)) for each in (target, *more)])
 
     def mean(self, output: tf.Tensor) -> tf.Tensor:
         raise NotImplementedError
@@ -84,16 +86,18 @@ class TwoHotHead(Head):
         return tf.reduce_sum((positive - tf.reverse(negative, [-1])) * self._bins[middle + 1 :], -1)
 
     def log_prob(self, output: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
-        return -tf.nn.softmax_cross_entropy_with_logits(self.two_hot(target), output)
-
-    def two_hot(self, target: tf.Tensor) -> tf.Tensor:
-        """Weights [..., bins] on the two bins around each target, whose weighted mean is that target."""
-        flat = tf.clip_by_value(tf.reshape(tf.stop_gradient(target), (-1,)), self._bins[0], self._bins[-1])
+        """Only the two bins around the target count, each by how near the target is to it."""
+        logits, flat = tf.reshape(output, (-1, self.outputs)), tf.reshape(target, (-1,))
+        flat = tf.clip_by_value(flat, self._bins[0], self._bins[-1])
         above = tf.clip_by_value(tf.searchsorted(self._bins, flat), 1, self.outputs - 1)
         low, high = tf.gather(self._bins, above - 1), tf.gather(self._bins, above)
-        share = ((flat - low) / (high - low))[:, None]
-        weights = share * tf.one_hot(above, self.outputs) + (1 - share) * tf.one_hot(above - 1, self.outputs)
-        return tf.reshape(weights, (*target.shape, self.outputs))
+        share = (flat - low) / (high - low)
+        rows, log_probs = tf.range(tf.shape(flat)[0]), tf.nn.log_softmax(logits)
+        lower, upper = (tf.gather_nd(log_probs, tf.stack([rows, index], -1)) for index in (above - 1, above))
+        return tf.reshape((1 - share) * lower + share * upper, tf.shape(target))
+
+    def bins(self) -> tf.Tensor:
+        return tf.constant(self._bins)
 
 
 def scalar_head(context: Context, settings: HeadSettings, inputs: int, skip: int = 0) -> Head:

@@ -40,5 +40,5 @@ def strided_stages(size: tuple[int, ...]) -> int:
 
 
 def pooled_depths(size: tuple[int, ...], depth: int) -> list[int]:
-    """The channels after each pooled convolution. Small images get fewer, so that 4 pixels a side remain."""
-    return [depth * factor for factor in (2, 3, 4, 4)[: max(1, int(math.log2(min(size))) - 2)]]
+    """The channels after each pooled convolution. Small images get fewer, so that 3 pixels a side remain."""
+    return [depth * factor for factor in (2, 3, 4, 4)[: max(1, int(math.log2(min(size) / 3)))]]

@@ -102,12 +102,7 @@ class BlockLayer(Activated):
 
     def __call__(self, x: tf.Tensor, shared: tf.Tensor | None = None) -> tf.Tensor:
         """[N, inputs] -> [N, units]. Each block reads its slice of x, followed by all of `shared`."""
-        blocks, count = self.kernel.shape[0], leading(x)[0]
-        parts = [tf.transpose(tf.reshape(x, (count, blocks, x.shape[1] // blocks)), (1, 0, 2))]
-        if shared is not None:
-            parts.append(tf.tile(shared[None], (blocks, 1, 1)))
-        y = tf.transpose(self._context.arithmetic.product(parts, self.kernel), (1, 0, 2))
-        return self.activate(add_bias(tf.reshape(y, (count, self.bias.shape[0])), self.bias))
+        return self.activate(add_bias(self._context.arithmetic.block_product(x, shared, self.kernel), self.bias))
 
 
 class Mlp(Module):

@@ -1,5 +1,6 @@
 """Ways to bring observations and rewards to a common scale."""
 
+import math
 from collections.abc import Sequence
 
 import tensorflow as tf
@@ -87,7 +88,7 @@ class StandardizeReadings(Standardize):
 
     def update(self, x: tf.Tensor) -> None:
         x = tf.reshape(x, (-1, *self.mean.shape))
-        sample = tf.transpose(x[:: -(-x.shape[0] // 512)])
+        sample = tf.transpose(x[:: math.ceil(x.shape[0] / 512)])  # At most 512 rows estimate the percentiles.
         tail = sample.shape[-1] // 20 + 1
         high, low = (sign * tf.transpose(tf.math.top_k(sign * sample, tail).values)[-1] for sign in (1, -1))
         reach = self.REACH * tf.maximum(high - low, tf.sqrt(self.variance))

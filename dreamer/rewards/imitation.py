@@ -56,7 +56,7 @@ class Imitation(Module):
         log_prob: LogProb,
     ) -> None:
         self._context, self._settings, self._log_prob = context, settings, log_prob
-        self.networks(lambda with_action: Scorer(context, settings, encoder(), actions * with_action))
+        self.networks(lambda with_action: Scorer(context, settings, encoder(), actions if with_action else 0))
         self.scaling = Standardize(context, center=False, min_rate=0.01)
         self.opt = Optimizer(context, "discriminator", self, settings.opt)
 

@@ -12,7 +12,7 @@ from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import EnvFactory, make_env, portable_factory
 from dreamer.errors import UserError
-from dreamer.parts import BEHAVIORS, check_names, find_part, part_name  # noqa: F401
+from dreamer.parts import BEHAVIORS, find_part, part_name
 from dreamer.rollout.driver import Driver
 from dreamer.rollout.ray_cluster import connected
 from dreamer.rollout.workers import InlineWorker, ProcessWorker, Worker

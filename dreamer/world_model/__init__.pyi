@@ -1,6 +1,6 @@
 from .cores import Core
 from .latents import Latents
 from .model import WorldModel
-from .objectives import Objective, Observed
+from .objectives import Objective, Observed, Reconstruction
 
-__all__ = ["Core", "Latents", "Objective", "Observed", "WorldModel"]
+__all__ = ["Core", "Latents", "Objective", "Observed", "Reconstruction", "WorldModel"]

@@ -1,5 +1,6 @@
 """The world model: its parts, its losses and imagination."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -10,6 +11,7 @@ from dreamer.nets import BinaryHead, Context, Decoder, Module
 from dreamer.nets.heads import scalar_head
 from dreamer.nets.scaling import Scaling
 from dreamer.nets.settings import ScalingSettings
+from dreamer.nets.transforms import Transform
 from dreamer.parts import make_part
 from dreamer.shapes import MASK, Shapes
 from dreamer.trajectory import Policy, Tensors, Trajectory
@@ -37,7 +39,8 @@ class WorldModel(Module):
         latents = make_part(config, "rssm.latents", context)
         core = make_part(config, "rssm.core", context, latents.size, actions)
         self.rssm = Rssm(context, RssmSettings.of(config), core, latents, self.encoder.size)
-        self.size, self.mask_head = self.rssm.size, None
+        self.size = self.rssm.size
+        self.mask_head = None
         if MASK in self.shapes and self.shapes[MASK].kind == "mask":
             self.mask_head = MaskHead(context, settings.mask_head, self.rssm.size, self.shapes[MASK].classes)
             self.size += self.mask_head.size
@@ -45,13 +48,26 @@ class WorldModel(Module):
         # A head that sees z can read the reward off the frame that shows it. From h alone, it has to foresee it.
         skip = latents.size if settings.reward_from_deter else 0
         self.reward = scalar_head(context, settings.reward_head, self.size, skip)
-        self.discount, head = None, settings.discount_head
+        self.discount = None
         if settings.pred_discount:
+            head = settings.discount_head
             self.discount = BinaryHead(context, self.size, head.layers, head.units, act=head.act, norm=head.norm)
 
     @property
     def decoder(self) -> Decoder | None:
         return self.objective.decoder
+
+    @decoder.setter
+    def decoder(self, decoder: Decoder) -> None:
+        self.objective.decoder = decoder
+
+    @property
+    def scaling(self) -> Mapping[str, Transform]:
+        return self.inputs.scaling
+
+    @property
+    def reward_scaling(self) -> Transform:
+        return self.inputs.reward_scaling
 
     def scale(self, observation: Tensors) -> Tensors:
         """Observations as the networks see them."""
@@ -82,7 +98,7 @@ class WorldModel(Module):
         def features(head: str) -> tf.Tensor:
             return observed.features if head in self._settings.grad_heads else sg(observed.features)
 
-        losses = self.objective.losses(self.scale(batch), observed._replace(features=features("decoder")))
+        losses = self.objective.losses({**batch, **self.scale(batch)}, observed._replace(features=features("decoder")))
         losses["reward"] = self.reward.loss(features("reward"), self.scale_reward(batch["reward"]))
         if self.discount:
             losses["discount"] = self.discount.loss(features("discount"), self.true_discount(batch["is_terminal"]))
@@ -96,8 +112,8 @@ class WorldModel(Module):
         latents, scales = self.rssm.latents, self._settings.loss_scales
         losses = {name: tf.reduce_mean(rows) for name, rows in self.losses(batch, observed).items()}
         losses["kl"], kl = kl_loss(latents, observed.posterior, observed.prior, self._settings.kl)
-        for name in scales.keys() - losses.keys() - {"discount"}:
-            raise UserError(f"loss_scales.{name} scales nothing. The losses are: {', '.join(losses)}.")
+        if unknown := scales.keys() - losses.keys() - {"discount"}:
+            raise UserError(f"loss_scales.{min(unknown)} scales nothing. The losses are: {', '.join(losses)}.")
         total = tf.add_n([scales.get(name, 1.0) * loss for name, loss in losses.items()])
 
         metrics = {f"{name}_loss": loss for name, loss in losses.items()} | self.objective.metrics(losses)
@@ -127,7 +143,7 @@ class WorldModel(Module):
         discount   g0   g1      g2       predicted; with imag_start_discount data, g0 is the true one
         weight     1    g0      g0 * g1  the discounted chance of getting this far
         """
-        advance = self.context.arithmetic.repeated(self.advance)
+        advance = self.context.arithmetic.repeated(self.advance)  # The same function, with each weight cast only once.
         rows, decisions = [start], []
         for _ in range(self._settings.imag_horizon):
             decisions.append(policy(sg(rows[-1])))
@@ -155,17 +171,17 @@ class WorldModel(Module):
 
     def reward_error(self, features: tf.Tensor, reward: tf.Tensor) -> tf.Tensor:
         """The absolute error of the reward head, in the task's units after `clip_rewards`."""
-        predicted = self.inputs.reward_scaling.invert(self.reward.predict(features))
+        predicted = self.reward_scaling.invert(self.reward.predict(features))
         return tf.abs(predicted - self.inputs.clip_reward(reward))
 
     def decode(self, features: tf.Tensor) -> Tensors:
         """Observations in their own units, for features [..., F]."""
         if self.decoder is None:
             raise UserError(f"A model with the objective {self._settings.objective} has no decoder.")
-        return {key: self.inputs.scaling[key].invert(output) for key, output in self.decoder(features).items()}
+        return {key: self.scaling[key].invert(output) for key, output in self.decoder(features).items()}
 
     def _features(self, state: RssmState, mask: tf.Tensor | None = None) -> tf.Tensor:
-        """[z, h]. In a task with an action mask, that follows: the true one if it is given, or else the predicted."""
+        """[z, h], followed by the action mask if the task has one: the given `mask`, or else the predicted one."""
         features = state.features()
         if self.mask_head is None:
             return features

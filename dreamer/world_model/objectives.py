@@ -39,7 +39,7 @@ class Objective(Module):
         self.settings = settings
 
     def losses(self, targets: Tensors, observed: Observed) -> Tensors:
-        """Losses by name, each [B, T] or a scalar. `targets` are the scaled observations."""
+        """Losses by name, each [B, T] or a scalar. `targets` is the batch, with its observations scaled."""
         return {}
 
     def metrics(self, losses: Tensors) -> Tensors:
@@ -60,18 +60,18 @@ class Reconstruction(Objective):
         self._shapes = self.decoder.images | self.decoder.vectors
 
     def losses(self, targets: Tensors, observed: Observed) -> Tensors:
-        losses = {}
+        losses, pixel_weight = {}, self.settings.pixel_weight
+        weights = {"pixels": pixel_weight, "map": pixel_weight, "vector": self.settings.vector_weight}
         for key, output in self.decoder(observed.features).items():
             shape, target = self._shapes[key], targets[key]
+            weight = weights.get(shape.kind, 1.0)
             if shape.kind in ("ids", "discrete"):
                 terms = -target * per_group(tf.nn.log_softmax, output, shape.classes)
             elif shape.kind == "binary":
                 terms = tf.nn.sigmoid_cross_entropy_with_logits(target, output)
             else:
-                weight = self.settings.vector_weight if shape.kind == "vector" else self.settings.pixel_weight
                 terms = tf.math.squared_difference(output, target)
-                terms = terms if weight == 1 else weight * terms
-            total = tf.reduce_sum(terms, list(range(-len(shape), 0)))
+            total = weight * tf.reduce_sum(terms, list(range(-len(shape), 0)))
             losses[key] = 0.5 * total + GAUSSIAN_CONSTANT * shape.inputs if self._is_gaussian(key) else total
         return losses
 
@@ -97,7 +97,8 @@ class BarlowTwins(Objective):
 
     def __init__(self, context: Context, settings: BarlowSettings, model: Any) -> None:
         super().__init__(context, settings, model)
-        self.projection, self._context = context.kernel((model.size, model.encoder.size)), context
+        self.projection = context.kernel((model.size, model.encoder.size))
+        self._context = context
 
     def losses(self, targets: Tensors, observed: Observed) -> Tensors:
         features, embed = (tf.reshape(x, (-1, x.shape[-1])) for x in (observed.features, observed.embed))

@@ -25,7 +25,8 @@ def open_loop(model: WorldModel, batch: Tensors, noise: tf.random.Generator) -> 
         return tf.reduce_sum(counted * per_row) / tf.reduce_sum(counted)
 
     videos, errors = {}, {"openl_reward_error": mean(model.reward_error(features, batch["reward"]))}
-    for key, predicted in model.decode(features).items() if model.decoder else ():
+    decoded = model.decode(features) if model.decoder else {}
+    for key, predicted in decoded.items():
         difference = tf.cast(predicted, tf.float32) - tf.cast(batch[key], tf.float32)
         wrong = tf.sign(difference) if model.shapes[key].kind == "ids" else difference
         errors[f"openl_{key}_error"] = mean(tf.abs(wrong))

@@ -34,7 +34,8 @@ class Rssm(Module):
         self.prior_logits = Dense(context, hidden, latents.stats_size)
         self.posterior_hidden = Layer(context, core.size + embed, hidden, act, norm)
         self.posterior_logits = Dense(context, hidden, latents.stats_size)
-        self.size, self._context = latents.size + core.size, context
+        self.size = latents.size + core.size
+        self._context = context
 
     def recur(self, state: RssmState, action: tf.Tensor) -> tf.Tensor:
         """h' = f(h, z, a). An action outside [-1, 1] counts as the environment would take it, which is clipped."""

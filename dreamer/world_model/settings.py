@@ -7,6 +7,7 @@ from dreamer.errors import UserError
 from dreamer.nets.settings import HeadSettings, LayerSettings, MlpSettings, OptimizerSettings
 
 WITH_MODEL = When("a world model", lambda config: config.agent == "dreamer")
+# A user's own core may read the settings of either built-in one.
 GRU = When("--rssm.core gru", lambda config: config.rssm.core != "block_gru")
 BLOCK_GRU = When("--rssm.core block_gru", lambda config: config.rssm.core != "gru")
 CATEGORICAL = When("categorical latents", lambda config: config.rssm.discrete > 0)

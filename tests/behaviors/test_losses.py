@@ -7,8 +7,8 @@ import tensorflow as tf
 from dreamer import Config
 from dreamer.behaviors import lambda_returns, n_step_returns
 from dreamer.behaviors.mpo_losses import Duals, continuous_loss, discrete_loss, e_step
-from dreamer.behaviors.qrdqn import of_action, quantile_loss
 from dreamer.behaviors.policies import Categorical, Normal
+from dreamer.behaviors.qrdqn import of_action, quantile_loss
 from dreamer.trajectory import Trajectory
 from tests.helpers import DATA
 
