@@ -20,6 +20,7 @@ from dreamer.trajectory import Tensors
 
 Arrays = Mapping[str, np.ndarray]
 MAX_SKIPPED_IN_A_ROW = 50
+MIN_UPDATES_FOR_XLA = 2000
 
 
 class Agent(Module):
@@ -81,6 +82,8 @@ class Agent(Module):
             self.metric_names = tuple(metrics)
             return tf.stack([tf.reduce_mean(tf.cast(value, tf.float32)) for value in metrics.values()]), writes
 
+        if self._xla_repays_on_cpu():
+            return Compiled(update, (self.batch_signature(),), xla=True)
         return self.compile(update, self.batch_signature(), overlap=True)
 
     def policy(self, observation: Arrays, state: Any, mode: str = "train") -> tuple[np.ndarray, Any, Arrays]:
@@ -140,6 +143,18 @@ class Agent(Module):
 
     def batch_signature(self) -> dict[str, tf.TensorSpec]:
         raise NotImplementedError
+
+    def _xla_repays_on_cpu(self) -> bool:
+        """XLA fuses the many small operations of a float32 world model, which halves the time of an update.
+
+        It takes half a minute to compile, though, and its convolutions are slow on a CPU.
+        """
+        config, dataset = self.config, self.config.dataset
+        rate = config.train_ratio / (dataset.batch * dataset.length) or config.train_steps / config.train_every
+        suits = config.agent == "dreamer" and self.context.dtype == tf.float32
+        allowed = config.xla == "auto" and config.jit and self.context.arithmetic.cpu_forms
+        convolves = any(shape.cnn for shape in self.spaces.shapes.values())
+        return allowed and suits and not convolves and rate * config.steps >= MIN_UPDATES_FOR_XLA
 
     def _initial_memory(self, batch: int) -> tf.Tensor:
         return tf.zeros((batch, sum(behavior.memory_size for behavior in self.behaviors.values())))

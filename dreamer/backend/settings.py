@@ -13,6 +13,9 @@ class BackendSettings(Settings):
     precision: str = setting("auto", "of activations; 16 and 32 work too", PRECISIONS)
     jit: bool = setting(True, "False runs eagerly, for debugging", operational=True)
     xla: str = setting(
-        "auto", "auto compiles with XLA on a GPU only", one_of("auto", "true", "false", **SPELLINGS), operational=True
+        "auto",
+        "auto uses XLA on a GPU, and on a CPU for long float32 runs without convolutions",
+        one_of("auto", "true", "false", **SPELLINGS),
+        operational=True,
     )
     fast: bool = setting(True, "False computes everything in its plain form", operational=True)

@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from dreamer.behaviors.base import ALL_ACTION_KINDS, Behavior, Mode, Replayed, Setup
+from dreamer.behaviors.entropy import EntropyBonus
 from dreamer.behaviors.policies import ActionDistribution, Normal, TruncatedNormal
 from dreamer.behaviors.returns import ReturnRange, lambda_returns
 from dreamer.behaviors.settings import ActorCriticSettings, ActorSettings
@@ -31,6 +32,14 @@ class Actor(Mlp):
         loc = stats[..., sum(self._layout.choices) : self._layout.size]
         return tf.reduce_mean(tf.reduce_sum(tf.nn.relu(tf.abs(loc) - 2) ** 2, -1))
 
+    def entropy_range(self, policy: ActionDistribution) -> tuple[tf.Tensor, tf.Tensor]:
+        """The least and the largest entropy that the policy can have."""
+        low, high = 0.0, sum(part.largest_entropy() for part in policy.discrete)
+        if dims := self._layout.dims:
+            narrow, wide = (self._continuous(tf.constant([0.0] * dims + [scale] * dims)) for scale in (-10.0, 10.0))
+            low, high = narrow.entropy(), high + wide.entropy()
+        return low, high
+
     def _continuous(self, stats: tf.Tensor) -> Normal:
         loc, scale = tf.split(stats, 2, -1)
         least = self._settings.min_std
@@ -58,6 +67,8 @@ class ActorCritic(Behavior):
         self.actor_opt = Optimizer(context, "actor", self.actor, settings.actor_opt)
         self.critic_opt = Optimizer(context, "critic", self.critic, settings.critic_opt)
         self.return_range = ReturnRange() if settings.return_norm else None
+        target = settings.actor_ent_target
+        self.entropy_bonus = EntropyBonus(context, target, settings.actor_ent) if target else None
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.counts_arrival_reward = settings.arrival_reward
         shares = {"reinforce": 0.0, "dynamics": 1.0, "both": settings.actor_grad_mix}
@@ -115,10 +126,16 @@ class ActorCritic(Behavior):
         if self._dynamics_share < 1:
             advantage = sg(earned - value[:steps]) / scale
             objective += (1 - self._dynamics_share) * policy.log_prob(sg(trajectory.action[taken])) * advantage
-        loss = -tf.reduce_mean(self._weights(trajectory)[:steps] * (objective + settings.actor_ent * policy.entropy()))
+        weight, entropy = self._weights(trajectory)[:steps], policy.entropy()
+        bonus, metrics = settings.actor_ent, policy.entropy_metrics()
+        if self.entropy_bonus:
+            low, high = self.actor.entropy_range(policy)
+            share = tf.reduce_sum(weight * (entropy - low)) / tf.reduce_sum(weight * (high - low))
+            bonus = metrics["actor_ent_bonus"] = self.entropy_bonus.update(share)
+        loss = -tf.reduce_mean(weight * (objective + bonus * entropy))
         if settings.actor.saturation_cost and self.setup.layout.dims:
             loss += settings.actor.saturation_cost * self.actor.saturation(stats)
-        return loss, policy.entropy_metrics()
+        return loss, metrics
 
     def critic_loss(self, features: tf.Tensor, returns: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
         """-log p(sg R | f). DreamerV3 adds the same loss for the slow critic's prediction."""

@@ -74,6 +74,9 @@ class ActorCriticSettings(Settings, when=with_learner("actor_critic")):
         when=When("--actor_grad both", lambda config: config.actor_grad == "both"),
     )
     actor_ent: float = setting(2e-3, "the entropy bonus", NON_NEGATIVE)
+    actor_ent_target: float = setting(
+        0.0, "raise the bonus while the entropy is below this share of its range, which falls with lr_decay_to", SHARE
+    )
     return_norm: bool = setting(False, "divide advantages by the returns' 5-95% range, if that is above 1")
     arrival_reward: bool = setting(True, "a state's value includes the reward that came with it, as in DreamerV2")
     replay_critic: float = setting(0.0, "weight of the critic's loss on replayed states", NON_NEGATIVE)
