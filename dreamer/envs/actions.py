@@ -29,6 +29,7 @@ class ActionCodec:
         _check_parts(self._leaves)
         ranges = [_range(path, leaf, action_bounds) for path, leaf in self._leaves]
         self._low, self._high = np.concatenate(ranges, axis=1)
+        self.unbounded = any(_declared_range(leaf)[1].any() for _, leaf in self._leaves)
         is_box = [isinstance(leaf, spaces.Box) for _, leaf in self._leaves]
         self._continuous = np.repeat(is_box, [part.shape[1] for part in ranges])
         self.counts = tuple(int(count) for count in (self._high - self._low + 1)[~self._continuous])
@@ -118,12 +119,17 @@ def _check_parts(found: list[tuple[Path, Any]]) -> None:
         raise UserError("The action space is empty. Give the agent something to choose.")
 
 
-def _range(path: Path, space: Any, action_bounds: Sequence[float]) -> np.ndarray:
-    """The lowest and highest value of each entry, [2, entries]. `action_bounds` replaces those that are infinite."""
+def _declared_range(space: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The lowest and highest value of each entry, [2, entries], and which of them are infinite."""
     declared = np.array([np.broadcast_to(bound, space.shape).ravel() for bound in bounds(space)], np.float64)
     # Gymnasium turns an infinite bound of an integer Box into the largest number of its type.
     largest = np.iinfo(space.dtype).max if space.dtype.kind in "iu" and space.dtype.itemsize >= 4 else 1e30
-    infinite = np.abs(declared) >= largest
+    return declared, np.abs(declared) >= largest
+
+
+def _range(path: Path, space: Any, action_bounds: Sequence[float]) -> np.ndarray:
+    """The declared range, with `action_bounds` in the place of infinite bounds."""
+    declared, infinite = _declared_range(space)
     if not infinite.any():
         return declared
     filled = np.where(infinite, np.reshape(action_bounds, (2, 1)), declared)

@@ -92,13 +92,13 @@ def _real_grid(space: Any, frame: tuple[int, ...], low: float, high: float) -> G
     """Only what is surely a picture is rounded to 8 bits."""
     height, width, channels = frame
     pixel_range = low == 0 and high in (1, 255)
-    if_pixels = ("pixels",) if pixel_range else ()
+    bounded_kinds = ("pixels", "binary") if (low, high) == (0, 1) else ("pixels",) if pixel_range else ()
     oblong = max(height, width) > (1.5 if len(space.shape) == 2 else 3) * min(height, width)
     if (oblong or (len(space.shape) == 2 and height < 16)) and math.prod(space.shape) <= MAX_MLP_INPUTS:
-        return Guess("vector", ("map", *if_pixels))
+        return Guess("vector", ("map", *bounded_kinds))
     if pixel_range and len(space.shape) > 2 and not oblong and (channels == 3 or high == 255):
         return Guess("pixels")
-    return Guess("map", ("vector", *if_pixels) if len(space.shape) == 2 or oblong else if_pixels)
+    return Guess("map", ("vector", *bounded_kinds) if len(space.shape) == 2 or oblong else bounded_kinds)
 
 
 def stored_shape(space: Any, kind: Any, stacked: bool = False, classes: Sequence[int] = ()) -> Shape:

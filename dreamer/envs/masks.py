@@ -101,7 +101,7 @@ def _per_choice(value: Any, space: Any, zero_or_one: bool) -> np.ndarray:
 
 def _flatten(value: Any) -> np.ndarray:
     if isinstance(value, tuple | list) and not all(map(np.isscalar, value)):
-        return np.concatenate([_flatten(part) for part in value if part is not None] or [[]])
+        return np.concatenate([_flatten(part) for part in value if part is not None] or [np.zeros(0)])
     if (flat := np.ravel(value)).dtype.kind not in "biuf":
         raise ValueError("it must be an array of numbers, or hold one for each part of the action")
     return flat

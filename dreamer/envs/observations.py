@@ -39,7 +39,7 @@ def named_leaves(
 
 
 def _holds_numbers(space: Any) -> bool:
-    return isinstance(space, NUMERIC) and 0 not in space.shape
+    return isinstance(space, NUMERIC) and all(space.shape or ())
 
 
 def _lone_key(space: Any, infer_kinds: bool) -> str:
@@ -106,7 +106,8 @@ class ObservationCodec:
     def _add(self, key: str, path: Path, space: Any) -> None:
         reading = self._reading
         chosen, classes = reading.observation_kinds.get(key, "auto"), reading.observation_classes.get(key, ())
-        stacked, others = chosen.startswith("stacked_"), ()
+        stacked = chosen.startswith("stacked_")
+        others: tuple[str, ...] = ()
         if chosen not in ("auto", "ignore"):
             kind = chosen.removeprefix("stacked_")
         elif classes:

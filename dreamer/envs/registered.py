@@ -65,19 +65,29 @@ def check_entry_points(value: Any, key: str = "env_kwargs") -> None:
     if isinstance(value, Mapping | list | tuple):
         for name, item in value.items() if isinstance(value, Mapping) else enumerate(value):
             check_entry_points(item, f"{key}.{name}")
-    elif isinstance(value, str) and (match := re.fullmatch(r"([A-Za-z_][\w.]*):[A-Za-z_][\w./-]*", value)):
-        spec = locate(match[1])
-        in_library = spec and spec.origin and (not spec.has_location or is_library_file(spec.origin))
-        if spec and (in_library or key.endswith(("id", "entry_point"))):
-            try:
-                lookup(value)
-            except UserError as error:
-                raise UserError(f"{key} names code that is no environment. {error}") from None
+    elif isinstance(value, str) and _names_foreign_code(value, key):
+        try:
+            lookup(value)
+        except UserError as error:
+            raise UserError(
+                f"{key} names code that is no environment. {error} If it is plain text, write it without the colon."
+            ) from None
+
+
+def _names_foreign_code(text: str, key: str) -> bool:
+    """Whether it names a library's code, or is an id that gymnasium.make would import a module for."""
+    match = re.fullmatch(r"([A-Za-z_][\w.]*):([A-Za-z_][\w./-]*)", text)
+    if not match or not (spec := locate(match[1])) or not spec.origin:
+        return False
+    if match[1] in sys.modules and not hasattr(sys.modules[match[1]], match[2].partition(".")[0]):
+        return False  # Such as "time:noon". Nothing would be imported or called.
+    is_id = re.search(r"[._](id|entry_point)$", key) or re.search(r"-v\d+$", text)
+    return bool(is_id) or not spec.has_location or is_library_file(spec.origin)
 
 
 def construct(found: EnvSpec | Callable[..., Any], /, **kwargs: Any) -> Any:
     """Make what `lookup` has found, able to draw itself if it offers that."""
-    creator = found.entry_point if isinstance(found, EnvSpec) else found
+    creator: Any = found.entry_point if isinstance(found, EnvSpec) else found
     if isinstance(found, EnvSpec) and isinstance(creator, str):
         prepare_simulator(found.id, creator)
         creator = load_env_creator(creator)
@@ -111,10 +121,11 @@ def own_registrations(task: str) -> list[EnvSpec]:
     """The registry's entries that the main script may have made. A library registers its own when it is imported."""
     specs = []
     for spec in gymnasium.registry.values():
-        entry = spec.entry_point
+        entry: Any = spec.entry_point
         module = entry.partition(":")[0] if isinstance(entry, str) else getattr(entry, "__module__", None) or ""
         if module == "__main__" and isinstance(entry, str):  # A worker has another main module.
-            specs.append(dataclasses.replace(spec, entry_point=load_env_creator(entry)))
+            creator: Any = load_env_creator(entry)
+            specs.append(dataclasses.replace(spec, entry_point=creator))
         elif spec.id == task or module == "__main__" or _may_be_own(module.partition(".")[0]):
             specs.append(spec)
     return specs

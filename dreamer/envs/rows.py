@@ -63,7 +63,8 @@ class RowEnv:
         self._steps = 0
         try:
             _check_spaces(env)
-            observation, info = None, {}
+            observation: Any = None
+            info: Mapping[str, Any] = {}
             with contextlib.suppress(UserError) if offline else contextlib.nullcontext():
                 observation, info = self._reset()
             reading = with_known_kinds(reading or Reading(), env, observation)

@@ -36,6 +36,8 @@ class Spaces:
         self.reading = reading or Reading()
         self.warnings: list[str] = []
         self.action = ActionCodec(action_space, self.reading.discrete_actions, self.reading.action_bounds)
+        if any(self.reading.action_bounds) and not self.action.unbounded:
+            self.warnings.append("action_bounds has no effect in this run: it is for actions with infinite bounds.")
         mask = self._find_mask(info or {})
         self.masked = mask is not None
         self.observation = ObservationCodec(observation_space, max_size, self.reading, mask)

@@ -11,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec
 from dreamer.config import Config
 from dreamer.envs import registered
 from dreamer.envs.adapters import as_gymnasium
-from dreamer.envs.failures import guarded
+from dreamer.envs.failures import REMEDY, guarded
 from dreamer.envs.reading import Reading
 from dreamer.envs.rows import RowEnv
 from dreamer.errors import UserError
@@ -91,6 +91,6 @@ def _gym_env(config: Config, factory: EnvFactory | None) -> gymnasium.Env:
     except UserError as error:
         if error.__cause__ is None or not RowEnv.any_open():
             raise
-        hint = "Another copy is already open. If there can be only one, use --envs 1 --eval_eps 0."
-        raise UserError(f"{error} {hint}") from error.__cause__
+        hint = "Another copy of it is already open. If there can be only one, use --envs 1 --eval_eps 0."
+        raise UserError(f"{str(error).removesuffix(REMEDY)}{hint}") from error.__cause__
     return registered.observe_frames(env) if config.gym_pixels else env

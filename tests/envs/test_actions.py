@@ -44,6 +44,7 @@ def test_a_setting_replaces_only_the_infinite_bounds():
     space = Box(np.float32([-np.inf, 0, -1]), np.float32([np.inf, np.inf, 1]))
     codec = opened(Scripted(action_space=space), action_bounds=[-3, 7]).spaces.action
     assert [codec.decode(np.full(3, x)).tolist() for x in (-1, 1)] == [[-3, 0, -1], [7, 7, 1]]
+    assert "action_bounds has no effect" in opened(Scripted(), action_bounds=[-3, 7]).spaces.warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,16 @@ def test_one_env_cannot_serve_two_streams():
     opened(env).close()
 
 
+def test_an_env_that_cannot_be_opened_twice_gets_the_remedy():
+    def taken():
+        raise ConnectionError("port in use")
+
+    first = opened(Scripted())
+    with pytest.raises(UserError, match=r"port in use. Another copy .* --envs 1 --eval_eps 0"):
+        make_env(load_config(["gym"], {"task": "test"}), 0, taken)
+    first.close()
+
+
 def test_stateful_wrappers_are_named():
     env = gym.wrappers.TimeLimit(gym.wrappers.NormalizeReward(gym.wrappers.NormalizeObservation(Scripted())), 5)
     assert [text.split()[2] for text in opened(env).spaces.warnings] == ["NormalizeObservation", "NormalizeReward"]

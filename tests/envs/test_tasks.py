@@ -118,6 +118,11 @@ def test_nothing_else_is_imported_or_called(make, task, kwargs, tmp_path, capsys
     assert not (tmp_path / "made").exists() and not capsys.readouterr().out
 
 
+def test_text_with_a_colon_is_passed_on(make):
+    for text in ("time:noon", "cuda:0", "nowhere:Thing"):
+        assert make("tests.tasks:Faulty", fault=text).env.fault == text
+
+
 def test_an_error_on_import_gives_its_place(make):
     with pytest.raises(UserError, match=r"Importing broken failed at .*broken.py:2: ZeroDivisionError"):
         make("broken:Env")
