@@ -82,6 +82,7 @@ class Store:
         self.streams: dict[str, Stream] = {}  # Those that have rows in memory.
         self.steps = 0  # An episode's first row is not a step.
         self.full = False
+        self.rewarded = False  # Whether any row so far had a reward other than 0.
         self._row_bytes = 0
         self._emptied: dict[str, int] = {}  # The next row of each stream that was evicted whole and may go on.
         self._sealed: deque[Stream] = deque()  # The stream of each sealed chunk, oldest first.
@@ -94,6 +95,8 @@ class Store:
 
     def add(self, name: str, rows: np.ndarray, states: np.ndarray | None = None) -> list[Piece]:
         """Append records to a stream, and return where they went. `states` [R, S] are those before each row."""
+        if not self.rewarded and "reward" in (self.row_type.names or ()):
+            self.rewarded = bool(rows["reward"].any())
         pieces, size = [], self._chunk_rows
         while len(rows):
             if name not in self.streams:

@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ from dreamer.replay.store import Store
 from dreamer.rollout.collector import Collector
 from dreamer.rollout.driver import Driver
 from dreamer.rollout.episodes import Achievements
-from dreamer.rollout.evaluation import Recorder, play, value_check
+from dreamer.rollout.evaluation import Episode, Recorder, play, value_check
 from dreamer.run.counters import Counters
+from dreamer.run.diagnosis import Diagnosis
 from dreamer.run.progress import Progress
 from dreamer.run.signals import StopRequest
 from dreamer.storage import media
@@ -40,7 +41,7 @@ class Reporter:
         self._agent, self._counters, self._logger, self._progress = agent, counters, logger, progress
         self._config, self._sampler, self._eval_envs, self._stop = config, sampler, eval_envs, stop
         self._total: Any = 0  # The sum of update metrics, on the device.
-        self._mark = counters.line()
+        self._mark, self._diagnosis = counters.line(), Diagnosis(config)
 
     def episode(self, figures: dict[str, float]) -> None:
         self._counters.recent_returns.append(figures["train_return"])
@@ -66,6 +67,7 @@ class Reporter:
         if updates := now["updates"] - before["updates"]:
             values |= zip(self._agent.metric_names, (self._total.numpy() / updates).tolist(), strict=True)
         self._logger.scalars(now, values)
+        self._diagnosis.training(now | values, store.rewarded)
         self._total, self._mark = 0, now
 
     def evaluate(self, episodes: int) -> float | None:
@@ -84,13 +86,11 @@ class Reporter:
         played = self._stop.unless_stuck(play, self._eval_envs, policy, config, episodes, recorder, self._stop)
         if played is None:
             return None
-        achievements = Achievements("eval")
-        for episode in played:
+        achievements, checks = Achievements("eval"), [self._value_check(episode) for episode in played]
+        for episode, check in zip(played, checks, strict=True):
             achievements.add(episode.figures)
-            scaled = episode._replace(rewards=agent.scale_reward(episode.rewards))
-            check = value_check(scaled, config.discount, agent.counts_arrival_reward)
-            predicts_reward = config.imitation == "none"
-            self._logger.scalars(counters.line(), episode.figures | check if predicts_reward else episode.figures)
+            self._logger.scalars(counters.line(), {**episode.figures, **check})
+        self._diagnosis.evaluation(counters.updates, checks)
         for key, frames in recorder.videos.items() if recorder else ():
             self._image(f"eval_policy_{key}", media.encode_gif, frames)
         mean = float(np.mean([episode.figures["eval_return"] for episode in played]))
@@ -110,6 +110,12 @@ class Reporter:
             self._image(f"train_openl_{key}", media.encode_gif, video.numpy())
         if quantiles is not None:
             self._image("return_distribution", media.plot_quantiles, quantiles.numpy())
+
+    def _value_check(self, episode: Episode) -> Mapping[str, float]:
+        if self._config.imitation != "none":  # Its values predict the discriminator's reward, not the task's.
+            return {}
+        scaled = episode._replace(rewards=self._agent.scale_reward(episode.rewards))
+        return value_check(scaled, self._config.discount, self._agent.counts_arrival_reward)
 
     def _image(self, tag: str, encode: Callable[[Any], bytes], content: Any) -> None:
         try:

@@ -1,13 +1,11 @@
 """Hashes of the code that a run executes: this package, and the user's own modules."""
 
-import ast
 import contextlib
 import functools
 import hashlib
-import importlib.util
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +13,7 @@ import gymnasium
 
 from dreamer.config import Config
 from dreamer.config.ranges import PART
-from dreamer.plugins import is_library_file, locate
+from dreamer.plugins import imports_of, is_library_file, locate
 from dreamer.settings.groups import BUILT_IN
 from dreamer.settings.loading import PACKAGE
 
@@ -42,7 +40,8 @@ def own_modules(config: Config, factory: Callable | None) -> dict[str, Path]:
             continue
         if not is_library_file(str(path)):
             found[name] = path
-            todo += _imports(name, path)
+            with contextlib.suppress(SyntaxError):  # A module that is never imported may be broken.
+                todo += imports_of(path, name)
         elif name in named:
             found[name] = path
     return found
@@ -60,20 +59,6 @@ def _source_file(name: str) -> Path | None:
     """Where a module's Python source lies. Nothing is imported to find it."""
     file = getattr(sys.modules.get(name), "__file__", None) or getattr(locate(name), "origin", None)
     return Path(file).resolve() if file and file.endswith(".py") and Path(file).is_file() else None
-
-
-def _imports(name: str, path: Path) -> Iterator[str]:
-    """Every name that the module may import, also inside functions. Some are not modules."""
-    package = name if path.name == "__init__.py" else name.rpartition(".")[0]
-    if package:
-        yield package
-    with contextlib.suppress(SyntaxError, ImportError):  # Importing such a module reports that better.
-        for node in ast.walk(ast.parse(path.read_bytes())):
-            if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
-            elif isinstance(node, ast.ImportFrom):
-                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-                yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
 def _hash(contents: Iterable[bytes]) -> str:

@@ -110,6 +110,14 @@ def test_apex_learns_on_two_nodes_while_one_is_killed_and_returns(tmp_path, star
 
 
 @pytest.mark.slow
+def test_an_address_that_does_not_answer_is_given_up(tmp_path, start):
+    flags = ["--configs", "gym", "debug", "--task", "CartPole-v1", "--ray.address", "127.0.0.1:1"]
+    process = start("dreamer/train.py", *flags, *RAY, "--logdir", tmp_path / "run")
+    _, errors = process.communicate(timeout=120)
+    assert (process.returncode, "127.0.0.1:1" in errors, list(tmp_path.iterdir())) == (2, True, [])
+
+
+@pytest.mark.slow
 def test_a_study_runs_on_ray(tmp_path, start):
     study = tmp_path / "study.yaml"
     study.write_text("configs: gym real_apex debug\ntasks: tests.tasks:Clock\nsettings: {eval_eps: 0}\n")

@@ -68,6 +68,15 @@ def test_a_run_that_fails_at_its_first_step_leaves_nothing(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_run_without_any_reward_is_told_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("dreamer.run.diagnosis.MIN_STEPS_WITHOUT_REWARD", 10)
+    settings = {**QUICK, "prefill": 20, "steps": 50, "eval_eps": 0}
+    with pytest.warns(UserWarning, match="No reward has been seen") as caught:
+        for pay in (0, 1):
+            train_agent(lambda pay=pay: Paying(pay), "gym real_apex debug", settings, logdir=tmp_path / str(pay))
+    assert sum("No reward" in str(warning.message) for warning in caught) == 1
+
+
 @pytest.fixture(scope="module")
 def explored(tmp_path_factory):
     folder = tmp_path_factory.mktemp("explored")
