@@ -36,7 +36,7 @@ class RunScore(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """Scores by label, mapped so that they can be averaged over `tasks`."""
+    """Scores by label, normalised so that they can be averaged over `tasks`."""
 
     name: str
     tasks: list[str]
@@ -110,7 +110,7 @@ class Comparison:
 
     @functools.cached_property
     def aggregates(self) -> dict[tuple[str, str], dict[str, Estimate]]:
-        """By scale and label."""
+        """Each aggregate with its interval, by scale and label."""
 
         def together(scores: Scores) -> np.ndarray:
             return np.stack([function(scores) for function in AGGREGATES.values()], -1)
@@ -123,7 +123,7 @@ class Comparison:
 
     @functools.cached_property
     def improvements(self) -> dict[str, Estimate]:
-        """Each label against the first, on the tasks that both have."""
+        """The probability that each label improves on the baseline, over the tasks that both have."""
         found, first = {}, self.labels[0]
         for label in self.labels[1:]:
             if tasks := [task for task in self.tasks if {(task, label), (task, first)} <= self.scores.keys()]:
@@ -133,7 +133,7 @@ class Comparison:
 
     @functools.cached_property
     def flags(self) -> list[str]:
-        """Each kind of doubt once, with the cases that raise it."""
+        """One warning for each kind of doubt, which lists the runs or tasks that it concerns."""
         cases = defaultdict(list)
         cases["Left out"] = [problem.rstrip(".") for problem in self._left_out]
         for run in self.runs:

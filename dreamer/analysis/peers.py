@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
 from dreamer.config.values import convert
 from dreamer.config.yaml_files import origin_of, plain, read_yaml
@@ -27,9 +27,8 @@ def read_peers(path: Path) -> list[PeerScore]:
     document = read_yaml(path)
     scores = []
     for method, block in document.items():
-        if not (isinstance(block, CommentedMap) and block.keys() == {"source", "scores"}) or not (
-            isinstance(block["source"], str) and isinstance(block["scores"], list)
-        ):
+        fits = isinstance(block, CommentedMap) and set(block) == {"source", "scores"}
+        if not (fits and isinstance(block["source"], str) and isinstance(block["scores"], CommentedSeq)):
             raise UserError(f"{origin_of(document, method, path)}{method} needs a `source` and a list of `scores`.")
         for index, point in enumerate(block["scores"]):
             try:

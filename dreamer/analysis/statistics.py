@@ -54,7 +54,7 @@ def probability_of_improvement(ours: Scores, theirs: Scores) -> np.ndarray:
 
 
 def bootstrap(statistic: Callable[..., np.ndarray], *samples: Scores, resamples: int = RESAMPLES) -> Estimate:
-    """Redraw the runs of each task and each sample on their own. The tasks stay fixed."""
+    """A stratified bootstrap: runs are resampled within each task of each sample, and the tasks stay fixed."""
     random, found = np.random.default_rng(0), []
     size = sum(np.prod([len(task) for task in tasks]) for tasks in zip(*samples, strict=True))
     at_once = max(1, VALUES_AT_ONCE // size)

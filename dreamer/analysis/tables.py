@@ -1,4 +1,4 @@
-"""Tables in four formats. In each of them, a name stays text."""
+"""Tables as text, CSV, Markdown, LaTeX and HTML. Users' names are escaped, so that none is read as markup."""
 
 import csv
 import html

@@ -149,7 +149,7 @@ def check_group(group: type[Settings], config: Config) -> None:
 
 def defaults_of(declared: Mapping[str, Setting], earlier: bool = False) -> dict[str, Any]:
     """The default of each setting, or with `earlier` the value that it has in runs from before it existed."""
-    values = {}
+    values: dict[str, Any] = {}
     for key, field in declared.items():
         if field.entries is not None:
             values |= {f"{key}.{name}": value for name, value in field.default.items()}

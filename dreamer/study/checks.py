@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dreamer.config import Config
 from dreamer.config.flags import parse_flags
 from dreamer.config.yaml_files import Entry
+from dreamer.envs.reading import Reading
 from dreamer.envs.settings import TaskSettings
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import make_env
@@ -23,8 +24,6 @@ from dreamer.storage import checkpoints
 from dreamer.storage.folder import check_resumable, read_config
 from dreamer.study.plan import Job
 
-# The settings that may change an environment's spaces. Runs that agree on them are checked against one environment.
-ENVIRONMENT = (*TaskSettings.declared().keys() - {"seed"}, "encoder.cnn_keys", "encoder.mlp_keys")
 BUDGET = ("steps", "max_minutes", "envs")
 
 
@@ -59,7 +58,8 @@ def checked_configs(jobs: Sequence[Job]) -> list[Config]:
     spaces: dict[str, Spaces] = {}
     twins: dict[str, Job] = {}
     for job, config in shared.values():
-        env_key = repr([item for item in config.items() if item[0].startswith(ENVIRONMENT)])
+        # Runs that agree on the task and on how it is read are checked against one environment.
+        env_key = repr((TaskSettings.of(config.replace({"seed": 0})), Reading.of(config)))
         with _naming(job):
             if env_key not in spaces:
                 with contextlib.closing(make_env(config, 0)) as env:
