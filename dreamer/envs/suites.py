@@ -91,6 +91,6 @@ def _gym_env(config: Config, factory: EnvFactory | None) -> gymnasium.Env:
     except UserError as error:
         if error.__cause__ is None or not RowEnv.any_open():
             raise
-        hint = "Another copy of it is already open. If there can be only one, use --envs 1 --eval_eps 0."
+        hint = "Another environment is already open. If there can be only one, use --envs 1 --eval_eps 0."
         raise UserError(f"{str(error).removesuffix(REMEDY)}{hint}") from error.__cause__
     return registered.observe_frames(env) if config.gym_pixels else env

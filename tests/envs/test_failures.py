@@ -3,10 +3,17 @@ import numpy as np
 import pytest
 
 from dreamer import UserError, load_config
+from dreamer.envs import rows
 from dreamer.envs.suites import make_env
 from tests.envs.scripted import Scripted, opened, result
 
 ACTION = np.eye(2)[0]
+
+
+@pytest.fixture(autouse=True)
+def no_open_envs():
+    """The remedy for a failed constructor depends on whether envs are open, and other tests leave some."""
+    rows._open.clear()
 
 
 @pytest.mark.parametrize(
@@ -81,7 +88,7 @@ def test_an_env_that_cannot_be_opened_twice_gets_the_remedy():
         raise ConnectionError("port in use")
 
     first = opened(Scripted())
-    with pytest.raises(UserError, match=r"port in use. Another copy .* --envs 1 --eval_eps 0"):
+    with pytest.raises(UserError, match=r"port in use. Another environment .* --envs 1 --eval_eps 0"):
         make_env(load_config(["gym"], {"task": "test"}), 0, taken)
     first.close()
 
