@@ -12,3 +12,11 @@ if worker := os.environ.get("PYTEST_XDIST_WORKER"):
 start_tensorflow()
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--sabotage",
+        choices=["removed", "flipped"],
+        help="break each learner's update in tests/test_learning.py, whose tasks must then be left unsolved",
+    )

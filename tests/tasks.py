@@ -93,6 +93,89 @@ class LopsidedSteps(Lopsided):
         return float(action + 3 == 2 * self.goal[0] + self.goal[1]), False
 
 
+class Slide(Counting):
+    """Move to the place 6 of 9 and stay there. It pays 1 a step: about 7.8 at best, and 1.1 at random."""
+
+    observation_space = spaces.Box(0, 8, (1,))
+    action_space = spaces.Discrete(3)
+
+    def begin(self):
+        self.place = int(self.np_random.integers(9))
+
+    def observe(self):
+        return np.array([self.place], np.float32)
+
+    def react(self, action):
+        self.place = int(np.clip(self.place + action - 1, 0, 8))
+        return float(self.place == 6), False
+
+    def best_action(self):
+        return int(np.sign(6 - self.place)) + 1
+
+
+class MixedActions(Counting):
+    """Match a shown tool, two switches and an amount. The best return is 10, and random actions get 4."""
+
+    observation_space = spaces.Dict(
+        tool=spaces.Discrete(3), switches=spaces.MultiBinary(2), amount=spaces.Box(0, 50, (1,))
+    )
+    action_space = observation_space
+
+    def begin(self):
+        self.goal = {
+            "tool": self.np_random.integers(3),
+            "switches": self.np_random.integers(2, size=2).astype(np.int8),
+            "amount": self.np_random.uniform(0, 50, 1).astype(np.float32),
+        }
+
+    def observe(self):
+        return self.goal
+
+    def react(self, action):
+        tool, switches = (np.mean(action[key] == self.goal[key]) for key in ("tool", "switches"))
+        return float(tool + switches + 1 - abs(action["amount"] - self.goal["amount"])[0] / 25) / 3, False
+
+
+class Offers(Counting):
+    """Each step offers 3 of 6 actions, through `info`. The highest offer pays 1, and any other action is an error."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Discrete(6)
+
+    def reset(self, **options):
+        return super().reset(**options)[0], self.offer()
+
+    def step(self, action):
+        return *super().step(action)[:-1], self.offer()
+
+    def offer(self):
+        self.mask = self.np_random.permutation(np.int8([1, 1, 1, 0, 0, 0]))
+        return {"action_mask": self.mask}
+
+    def observe(self):
+        return np.array([self.time / self.length], np.float32)
+
+    def react(self, action):
+        assert self.mask[action], f"{action} was not offered"
+        return float(action == np.flatnonzero(self.mask)[-1]), False
+
+
+class Spot(Counting):
+    """Name the quarter of the picture that is lit. The best return is 10, and a blind agent gets 2.5."""
+
+    observation_space = spaces.Box(0, 255, (16, 16, 1), np.uint8)
+    action_space = spaces.Discrete(4)
+
+    def begin(self):
+        self.quarter = self.np_random.integers(4)
+
+    def observe(self):
+        return 255 * np.eye(4, dtype=np.uint8)[self.quarter].reshape(2, 2, 1).repeat(8, 0).repeat(8, 1)
+
+    def react(self, action):
+        return float(action == self.quarter), False
+
+
 class Echo(Counting):
     """The next observation and the reward are the action just taken."""
 

@@ -1,27 +1,103 @@
-"""Tiny tasks that are really learned, from imagination alone, under the plain `gym` preset."""
+"""Tiny tasks that are really learned, by every learner under its shipped preset.
+
+`pytest tests/test_learning.py -k solved --sabotage removed`, and again with `flipped`, checks these tests themselves.
+"""
 
 import numpy as np
 import pytest
 
 from dreamer import train_agent
+from dreamer.behaviors.trpo import Trpo
+from dreamer.nets import Optimizer
 from tests.helpers import stored_rows
-from tests.tasks import Echo
+from tests.tasks import Echo, Slide
 
 pytestmark = pytest.mark.slow
 
+# DreamerV2 as published, with categorical latents and its own losses. Only widths, batch and rates differ.
+PAPER = {
+    "precision": "float32",
+    "prefill": 500,
+    "pretrain": 100,
+    "dataset": {"batch": 8, "length": 10},
+    "imag_horizon": 5,
+    "rssm": {"hidden": 64, "deter": 64, "stoch": 8, "discrete": 8},
+    **{part: {"cnn_depth": 4} for part in ("encoder", "decoder")},
+    **{head: {"layers": 1, "units": 64} for head in ("reward_head", "discount_head", "actor", "critic")},
+    **{f"{name}_opt.lr": 2e-3 for name in ("model", "actor", "critic")},
+}
+SHORT_V3 = {"train_ratio": 32, "dataset": {"batch": 8, "length": 12}, "imag_horizon": 5, "rssm.deter": 128}
+
+
+@pytest.fixture
+def check(request, monkeypatch):
+    """Asserts that an agent reaches a score. Under --sabotage it breaks the learner, and asserts the opposite."""
+    sabotage = request.config.getoption("--sabotage")
+    factor, apply, improve = {"removed": 0.0, "flipped": -1.0}.get(sabotage), Optimizer.apply, Trpo.improve_policy
+
+    def broken_apply(optimizer, gradients):
+        # The world model stays whole, and so does the policy that a discriminator teaches.
+        whole = optimizer.name == "model" or ("imitation" in request.node.name and optimizer.name != "discriminator")
+        return apply(optimizer, gradients if whole else {key: factor * value for key, value in gradients.items()})
+
+    def broken_improve(trpo, samples):
+        return improve(trpo, samples._replace(advantage=factor * samples.advantage))
+
+    if sabotage:
+        monkeypatch.setattr(Optimizer, "apply", broken_apply)
+        monkeypatch.setattr(Trpo, "improve_policy", broken_improve)
+
+    def reaches(agent, score):
+        mean = np.mean(agent.evaluate(40))
+        print(f"Mean return: {mean:.3g}")
+        assert (mean >= score) != bool(sabotage), mean
+
+    return reaches
+
 
 @pytest.mark.parametrize(
-    ("presets", "task", "steps", "score"),
+    ("presets", "task", "steps", "score", "settings"),
     [
-        ("gym", "Memory", 5000, 0.9),
-        ("gym", "Lopsided", 4000, 7.5),
-        ("gym mpo", "Lopsided", 4000, 7.5),
-        ("gym qrdqn", "Trap", 3000, 4.5),
+        ("gym", "Memory", 3000, 0.9, {}),
+        ("gym", "Lopsided", 4000, 8, {}),
+        ("gym", "MixedActions", 4000, 8.5, {}),
+        ("gym", "Offers", 3000, 8.5, {}),
+        ("gym mpo", "Lopsided", 4000, 8, {}),
+        ("gym qrdqn", "Trap", 3000, 5, {}),
+        ("defaults", "Spot", 3000, 9, PAPER),
+        ("gym dreamerv3", "LopsidedSteps", 3000, 9, SHORT_V3),
+        ("gym r2dreamer", "Spot", 3000, 9, SHORT_V3),
+        ("gym real_mpo", "Lopsided", 6000, 8, {}),
+        ("gym real_qrdqn", "Slide", 6000, 7, {}),
+        ("gym real_apex", "Slide", 8000, 7, {}),
+        ("gym real_ddpg", "Lopsided", 5000, 8, {}),
+        ("gym real_qtopt", "Lopsided", 5000, 8, {}),
+        ("gym real_a2c", "LopsidedSteps", 30_000, 9, {}),
+        ("gym real_ppo", "Lopsided", 20_000, 8, {}),
+        ("gym real_ppo", "Offers", 20_000, 8.5, {}),
+        ("gym real_trpo", "LopsidedSteps", 20_000, 9, {}),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_task_is_solved(tmp_path, presets, task, steps, score):
-    agent = train_agent(f"tests.tasks:{task}", presets, logdir=tmp_path, steps=steps, eval_eps=0)
-    assert np.mean(agent.evaluate(40)) >= score
+def test_task_is_solved(tmp_path, check, presets, task, steps, score, settings):
+    quiet = {"eval_eps": 0, "log_keys_video": []}
+    check(train_agent(f"tests.tasks:{task}", presets, settings, logdir=tmp_path, steps=steps, **quiet), score)
+
+
+@pytest.mark.parametrize("preset", ["gail", "airl"])
+def test_task_is_solved_by_imitation(tmp_path, check, preset):
+    (tmp_path / "demos").mkdir()
+    for seed in range(20):
+        env = Slide()
+        states, actions = [env.reset(seed=seed)[0]], [np.zeros(3)]
+        for _ in range(env.length):
+            actions.append(np.eye(3)[env.best_action()])
+            states.append(env.step(env.best_action())[0])
+        row = np.arange(len(states))
+        flags = {"is_first": row == 0, "is_last": row == row[-1], "is_terminal": row < 0}
+        np.savez(tmp_path / "demos" / f"{seed}.npz", state=states, action=actions, reward=0.0 * row, **flags)
+    settings = {"demos": tmp_path / "demos", "logdir": tmp_path / "run", "steps": 40_000, "eval_eps": 0}
+    check(train_agent("tests.tasks:Slide", f"gym real_ppo {preset}", settings), 7)
 
 
 def test_the_trained_prior_predicts_the_echo_of_each_action(tmp_path):

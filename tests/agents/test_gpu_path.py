@@ -57,4 +57,4 @@ def test_between_logs_only_actions_leave_the_device_and_nothing_is_traced_again(
 
 def test_a_task_is_learned(tmp_path):
     agent = train_agent("tests.tasks:Lopsided", "gym", logdir=tmp_path, steps=4000, eval_eps=0, **FORCED)
-    assert np.mean(agent.evaluate(40)) >= 7.5
+    assert np.mean(agent.evaluate(40)) >= 8
