@@ -383,6 +383,7 @@ robust:                      # techniques of DreamerV3, each a setting of its ow
 # DreamerV3 (Hafner et al. 2023, arXiv 2301.04104), as its authors' released code has it. See docs/dreamerv3.md
 
 size1m: &size1m
+  precision: float32         # these networks are too small to gain from less
   rssm: {deter: 512, hidden: 64, discrete: 4}
   encoder: {cnn_depth: 4, mlp_layers: [64, 64, 64]}
   decoder: {cnn_depth: 4, mlp_layers: [64, 64, 64], units: 64}
@@ -478,7 +479,7 @@ dreamerv3:
   arrival_reward: False
   actor_grad: reinforce
   actor_ent: 3e-4
-  actor.eval_sample: True
+  actor.eval_sample: all
   return_norm: True
   slow_critic: regularizer
   slow_target_update: 1

@@ -42,6 +42,7 @@ SLOTS = {
         "dreamer.world_model:Latents",
         {
             "categorical": "dreamer.world_model.latents:CategoricalLatents",
+            "mixture": "dreamer.world_model.mixture:MixtureLatents",
             "gaussian": "dreamer.world_model.latents:GaussianLatents",
         },
     ),
@@ -74,7 +75,7 @@ SLOTS = {
 def part_name(config: Any, key: str) -> str:
     """The setting's value, with `auto` and the empty name spelled out."""
     if key == "rssm.latents" and config[key] == "auto":
-        return "categorical" if config["rssm.discrete"] else "gaussian"
+        return "gaussian" if not config["rssm.discrete"] else "mixture" if config["rssm.modes"] > 1 else "categorical"
     return config[key] or config["behavior" if key == "explore_behavior" else key]
 
 

@@ -77,8 +77,11 @@ class ActorCritic(Behavior):
 
     def act(self, observation: tf.Tensor, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
         policy = self.actor.distribution(self.actor(observation), self.setup.legal(observation))
-        action = policy.sample(noise) if mode == "train" or self.settings.actor.eval_sample else policy.mode()
-        return tf.clip_by_value(action, -1.0, 1.0), {}
+        sampled = "all" if mode == "train" else self.settings.actor.eval_sample
+        parts = [part.mode() if sampled == "none" else part.sample(noise) for part in policy.discrete]
+        if policy.continuous:
+            parts.append(policy.continuous.sample(noise) if sampled == "all" else policy.continuous.mode())
+        return tf.clip_by_value(tf.concat(parts, -1), -1.0, 1.0), {}
 
     def value(self, observation: tf.Tensor) -> tf.Tensor:
         return self.critic.predict(observation)

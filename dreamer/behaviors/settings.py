@@ -53,7 +53,7 @@ class ActorSettings(MlpSettings):
     output_scale: float = setting(1.0, "scales the initial output weights", NON_NEGATIVE)
     exact_gradient: bool = setting(False, "let the dynamics gradient see the truncation; see docs/learners.md")
     saturation_cost: float = setting(0.0, "keeps a continuous actor out of tanh's flat ends", NON_NEGATIVE)
-    eval_sample: bool = setting(False, "sample in evaluation too, instead of taking the most likely action")
+    eval_sample: str = setting("none", "which actions evaluation samples; the others are the most likely", one_of("none", "discrete", "all"))
 
 
 class ActorCriticSettings(Settings, when=with_learner("actor_critic")):

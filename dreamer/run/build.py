@@ -20,7 +20,7 @@ from dreamer.rollout.workers import InlineWorker, ProcessWorker, Worker
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
     from dreamer.behaviors import Behavior
-    from dreamer.rollout.ray_workers import Job, RayWorkers
+    from dreamer.rollout.ray_workers import Assignment, RayWorkers
 
 
 def derive_seed(config: Config, purpose: str, *numbers: int) -> int:
@@ -55,7 +55,7 @@ def build_ray_workers(
     stack.enter_context(connected(config.ray.address, math.ceil(len(shares) * config.ray.cpus)))
     from dreamer.rollout.ray_workers import Parts, RayWorkers
 
-    def own(job: "Job") -> Config:
+    def own(job: "Assignment") -> Config:
         seed = derive_seed(config, "worker", job.launch, job.envs[0], job.restart)
         return config.replace({"seed": seed, "precision": "float32", "xla": "false"})
 

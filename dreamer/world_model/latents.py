@@ -34,6 +34,21 @@ class Latents(Module):
         """z [..., size], as a differentiable function of the stats."""
         raise NotImplementedError
 
+    # The rest is for a prior of another form than the posterior.
+
+    @property
+    def prior_size(self) -> int:
+        return self.stats_size
+
+    def sample_prior(self, prior: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
+        return self.sample(prior, drawn)
+
+    def kl(self, post: tf.Tensor, prior: tf.Tensor) -> tf.Tensor:
+        return tfd.kl_divergence(self.distribution(post), self.distribution(prior))
+
+    def prior_entropy(self, prior: tf.Tensor) -> tf.Tensor:
+        return self.distribution(prior).entropy()
+
 
 class CategoricalLatents(Latents):
     """`stoch` one-hot groups of `discrete` classes, with straight-through gradients."""
@@ -91,16 +106,13 @@ def kl_loss(latents: Latents, post: tf.Tensor, prior: tf.Tensor, settings: KlSet
     DreamerV2's KL balancing weighs them by `balance` and 1 - `balance`. DreamerV3 gives each a weight of its own.
     """
 
-    def kl(q: tf.Tensor, p: tf.Tensor) -> tf.Tensor:
-        return tfd.kl_divergence(latents.distribution(q), latents.distribution(p))
-
     def floored(rows: tf.Tensor, per_step: bool = settings.free_per_step) -> tf.Tensor:
         return tf.reduce_mean(tf.maximum(rows if per_step else tf.reduce_mean(rows), settings.free))
 
     if settings.terms == "balanced" and settings.balance == 0.5:  # In the authors' code, 0.5 means the plain KL.
-        rows = kl(post, prior)
+        rows = latents.kl(post, prior)
         return floored(rows, per_step=True), rows
-    dynamics, representation = kl(sg(post), prior), kl(post, sg(prior))
+    dynamics, representation = latents.kl(sg(post), prior), latents.kl(post, sg(prior))
     if settings.terms == "balanced":
         return settings.balance * floored(dynamics) + (1 - settings.balance) * floored(representation), dynamics
     return settings.dynamics * floored(dynamics) + settings.representation * floored(representation), dynamics

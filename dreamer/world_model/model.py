@@ -119,7 +119,7 @@ class WorldModel(Module):
         metrics = {f"{name}_loss": loss for name, loss in losses.items()} | self.objective.metrics(losses)
         metrics["reward_error"] = tf.reduce_mean(self.reward_error(sg(observed.features), batch["reward"]))
         metrics["model_kl"] = tf.reduce_mean(kl)
-        metrics["prior_ent"] = tf.reduce_mean(latents.distribution(observed.prior).entropy())
+        metrics["prior_ent"] = tf.reduce_mean(latents.prior_entropy(observed.prior))
         metrics["post_ent"] = tf.reduce_mean(latents.distribution(observed.posterior).entropy())
         return total, observed, metrics
 

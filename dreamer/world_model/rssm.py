@@ -31,7 +31,7 @@ class Rssm(Module):
         self.core, self.latents = core, latents
         self.prior_hidden = Layer(context, core.size, hidden, act, norm)
         self.prior_deeper = [Layer(context, hidden, hidden, act, norm) for _ in range(settings.prior_layers - 1)]
-        self.prior_logits = Dense(context, hidden, latents.stats_size)
+        self.prior_logits = Dense(context, hidden, latents.prior_size)
         self.posterior_hidden = Layer(context, core.size + embed, hidden, act, norm)
         self.posterior_logits = Dense(context, hidden, latents.stats_size)
         self.size = latents.size + core.size
@@ -56,7 +56,7 @@ class Rssm(Module):
     def imagine_step(self, state: RssmState, action: tf.Tensor, drawn: tf.Tensor) -> RssmState:
         """The next state, with z from the prior. `drawn` is the noise for that sample."""
         deter = self.recur(state, action)
-        return RssmState(tf.cast(self.latents.sample(self.prior(deter), drawn), deter.dtype), deter)
+        return RssmState(tf.cast(self.latents.sample_prior(self.prior(deter), drawn), deter.dtype), deter)
 
     def observe_step(
         self, state: RssmState, action: tf.Tensor, embed: tf.Tensor, is_first: tf.Tensor, drawn: tf.Tensor

@@ -11,6 +11,7 @@ WITH_MODEL = When("a world model", lambda config: config.agent == "dreamer")
 GRU = When("--rssm.core gru", lambda config: config.rssm.core != "block_gru")
 BLOCK_GRU = When("--rssm.core block_gru", lambda config: config.rssm.core != "gru")
 CATEGORICAL = When("categorical latents", lambda config: config.rssm.discrete > 0)
+MIXTURE = When("categorical latents", lambda config: config.rssm.discrete and config.rssm.latents in ("auto", "mixture"))
 WITH_DISCOUNT_HEAD = When("--pred_discount True", lambda config: config.pred_discount)
 BARLOW = When("--objective barlow", lambda config: config.agent == "dreamer" and config.objective == "barlow")
 BALANCED = When("--kl.terms balanced", lambda config: config.kl.terms == "balanced")
@@ -24,11 +25,12 @@ class RssmSettings(LayerSettings, section="rssm", when=WITH_MODEL):
     """Recurrent state-space model"""
 
     core: str = setting("gru", "gru (DreamerV2), block_gru (DreamerV3) or module:Class", PART)
-    latents: str = setting("auto", "categorical, gaussian or module:Class; auto goes by rssm.discrete", PART)
+    latents: str = setting("auto", "categorical, gaussian, mixture or module:Class; auto goes by discrete and modes", PART)
     hidden: int = setting(1024, "the width of the layers around the core", WIDTH)
     deter: int = setting(1024, "the size of the recurrent state h", WIDTH)
     stoch: int = setting(32, "groups of categorical latents, or Gaussian dimensions", WIDTH)
     discrete: int = setting(32, "classes per group; 0 gives Gaussian latents", CLASSES)
+    modes: int = setting(1, "above 1, the prior is a mixture of this many categoricals", between(1, 64), when=MIXTURE)
     unimix: float = setting(0.0, "share of a uniform distribution in the latents", SHARE, when=CATEGORICAL)
     layer_norm: bool = setting(True, "in the GRU's gates", when=GRU)
     blocks: int = setting(8, "of the block GRU", WIDTH, when=BLOCK_GRU)
@@ -38,8 +40,8 @@ class RssmSettings(LayerSettings, section="rssm", when=WITH_MODEL):
     def check(self, config: Config) -> None:
         if self.core == "block_gru" and self.deter % self.blocks:
             raise UserError(f"rssm.deter ({self.deter}) must be a multiple of rssm.blocks ({self.blocks}).")
-        if self.latents == "categorical" and not self.discrete:
-            raise UserError("rssm.latents categorical needs a number of classes in rssm.discrete.")
+        if self.latents in ("categorical", "mixture") and not self.discrete:
+            raise UserError(f"rssm.latents {self.latents} needs a number of classes in rssm.discrete.")
 
 
 class KlSettings(Settings):

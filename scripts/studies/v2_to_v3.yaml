@@ -30,7 +30,7 @@ variants:
     settings: {actor_grad: reinforce}
   10 normal policy:
     settings:
-      actor: {dist: normal, output_scale: 0.01, eval_sample: True}
+      actor: {dist: normal, output_scale: 0.01, eval_sample: all}
   11 rewards after the action:
     settings: {arrival_reward: False}
   12 discount head:
