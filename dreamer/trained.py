@@ -46,7 +46,7 @@ class State(_StateFields):
         state.memory = memory
         return state
 
-    def _replace(self, **changes: Any) -> Self:  # type: ignore[override]
+    def _replace(self, **changes: Any) -> Self:
         return type(self)(**{**self._asdict(), "memory": self.memory, **changes})
 
     def _indexed(self, index: int | None) -> "State":

@@ -76,7 +76,9 @@ class Loop:
                 self.reporter.episode(figures)
             if self.batches.sampler.on_policy:  # The next step must come from the new weights.
                 self.train()
-            if eval_due(counters.agent_steps) and self._trained() and not counters.spent_budget():
+            if counters.spent_budget():  # The final evaluation follows.
+                break
+            if eval_due(counters.agent_steps) and self._trained():
                 self.log_predictions()
                 self.evaluate(config.eval_eps)
             elif counters.updates and not looked:  # A first look, so that the user need not wait for videos.

@@ -19,7 +19,12 @@ BEST = "best.npz"
 MAX_META_BYTES = 500e6  # The bounds of large observation spaces are spelled out in it.
 MAX_COMPRESSION = 20  # We do not compress checkpoints, and weights would shrink far less than this.
 NUMBER = (int, float)
-META_TYPES = {"agent_steps": int, "updates": int, "seconds": NUMBER, "best_return": (*NUMBER, type(None))}
+META_TYPES: dict[str, Any] = {
+    "agent_steps": int,
+    "updates": int,
+    "seconds": NUMBER,
+    "best_return": (*NUMBER, type(None)),
+}
 
 
 class Checkpoint(NamedTuple):

@@ -15,7 +15,14 @@ from dreamer.storage.sources import describe_code
 
 LAUNCHES = "launches.json"
 NUMBER = (int, float)
-TYPES = {"source": str, "package": str, "modules": dict, "changes": dict, "steps": NUMBER, "lr_decay_to": NUMBER}
+TYPES: dict[str, Any] = {
+    "source": str,
+    "package": str,
+    "modules": dict,
+    "changes": dict,
+    "steps": NUMBER,
+    "lr_decay_to": NUMBER,
+}
 
 
 def read_launches(folder: Path) -> list[dict[str, Any]]:
