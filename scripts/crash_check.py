@@ -75,13 +75,15 @@ def launch(flags: Sequence[str]) -> None:
         os._exit(train.main(flags))
 
 
-def kill_at_random(process: BaseProcess, run: Path, spacing: int, chance: random.Random) -> str:
+def kill_at_random(process: BaseProcess, run: Path, spacing: int, in_write: bool, chance: random.Random) -> str:
     """Kill it while it starts up, or up to a second after it has saved some new steps. Returns when that was."""
     starting = chance.random() < START_UP_SHARE
     goal = 0 if starting else saved_steps(run) + chance.randint(1, spacing)
     while saved_steps(run) < goal and process.is_alive():
         time.sleep(0.05)
     time.sleep(chance.uniform(0, START_UP_SECONDS if starting else 1))
+    while in_write and not starting and not any(run.glob(f"checkpoints/{PARTIAL}")) and process.is_alive():
+        time.sleep(0.002)
     check(process.is_alive(), f"the run ended by itself with status {process.exitcode}; raise --steps")
     process.kill()
     process.join()
@@ -93,6 +95,7 @@ def main() -> None:
     parser.add_argument("run", type=Path, help="a new run folder")
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--spacing", type=int, default=100, help="a launch saves up to this many steps before its kill")
+    parser.add_argument("--in_write", action="store_true", help="delay each kill until a checkpoint is being written")
     options, flags = parser.parse_known_args()
     run, known, chance, best, moments = options.run, dict[str, bytes](), random.Random(0), None, Counter[str]()
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
@@ -106,7 +109,8 @@ def main() -> None:
         return process
 
     for kill in range(1, options.kills + 1):
-        moments[kill_at_random(start("inline" if kill % 2 else "process"), run, options.spacing, chance)] += 1
+        process = start("inline" if kill % 2 else "process")
+        moments[kill_at_random(process, run, options.spacing, options.in_write, chance)] += 1
         stored, best = inspect(run, known), inspect_best(run, best)
         print(f"Kill {kill}: {stored:,} steps in {len(known):,} files are intact, best {best and best[0]}.", flush=True)
 
