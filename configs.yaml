@@ -454,10 +454,10 @@ dreamerv3:
   decoder: {type: upsampled, sigmoid: True, loss: squared, act: silu, norm: rms}
   decoder.pixel_weight: 1.0
   decoder.vector_weight: 1.0
-  reward_head: {layers: 1, dist: twohot, bins: 255, limit: 20.0, zero_init: True, act: silu, norm: rms}
+  reward_head: {layers: 1, dist: twohot, zero_init: True, act: silu, norm: rms}
   discount_head: {layers: 1, act: silu, norm: rms}
   actor: {layers: 3, dist: normal, min_std: 0.1, output_scale: 0.01, saturation_cost: 0.0, act: silu, norm: rms}
-  critic: {layers: 3, dist: twohot, bins: 255, limit: 20.0, zero_init: True, act: silu, norm: rms}
+  critic: {layers: 3, dist: twohot, zero_init: True, act: silu, norm: rms}
   # Observations and rewards
   vector_transform: symlog
   clip_rewards: identity

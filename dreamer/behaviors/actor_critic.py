@@ -78,7 +78,10 @@ class ActorCritic(Behavior):
     def act(self, observation: tf.Tensor, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
         policy = self.actor.distribution(self.actor(observation), self.setup.legal(observation))
         sampled = "all" if mode == "train" else self.settings.actor.eval_sample
-        parts = [part.mode() if sampled == "none" else part.sample(noise) for part in policy.discrete]
+        discrete = policy.discrete
+        if mode == "train" and (epsilon := self.settings.actor.epsilon):  # The model has to see every action's effect.
+            discrete = [part.with_uniform(epsilon * self.setup.context.lr_factor) for part in discrete]
+        parts = [part.mode() if sampled == "none" else part.sample(noise) for part in discrete]
         if policy.continuous:
             parts.append(policy.continuous.sample(noise) if sampled == "all" else policy.continuous.mode())
         return tf.clip_by_value(tf.concat(parts, -1), -1.0, 1.0), {}
@@ -135,7 +138,8 @@ class ActorCritic(Behavior):
             low, high = self.actor.entropy_range(policy)
             share = tf.reduce_sum(weight * (entropy - low)) / tf.reduce_sum(weight * (high - low))
             bonus = metrics["actor_ent_bonus"] = self.entropy_bonus.update(share)
-        loss = -tf.reduce_mean(weight * (objective + bonus * entropy))
+        spread = policy.log_barrier() if settings.actor.log_barrier else entropy
+        loss = -tf.reduce_mean(weight * (objective + bonus * spread))
         if settings.actor.saturation_cost and self.setup.layout.dims:
             loss += settings.actor.saturation_cost * self.actor.saturation(stats)
         return loss, metrics

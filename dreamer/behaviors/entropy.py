@@ -14,17 +14,21 @@ class EntropyBonus(Module):
     """No fixed bonus suits every task, since advantages differ in size. This one holds the entropy at a target.
 
     A PI controller moves the logarithm of the bonus, which stays at `least` or above. The entropy is measured as a
-    share of its possible range, and its target falls over the run as the learning rates do.
+    share of its possible range. Both `target` and `least` fall over the run as the learning rates do.
     """
 
     def __init__(self, context: Context, target: float, least: float) -> None:
         self.log_bonus = tf.Variable(math.log(START), trainable=False)
-        self._context, self._target = context, target
-        self._bounds = math.log(max(least, 1e-8)), math.log(max(least, LARGEST))
+        self._context, self._target, self._least = context, target, least
 
     def update(self, share: tf.Tensor) -> tf.Tensor:
         """The bonus for a policy whose entropy is now at this share."""
         shortfall = tf.stop_gradient(self._target * self._context.lr_factor - share)
         shortfall = tf.where(tf.math.is_finite(shortfall), shortfall, 0.0)
-        self.log_bonus.assign(tf.clip_by_value(self.log_bonus + INTEGRAL_GAIN * shortfall, *self._bounds))
-        return tf.exp(tf.clip_by_value(self.log_bonus + PROPORTIONAL_GAIN * shortfall, *self._bounds))
+        floor = tf.math.log(self._least * self._context.lr_factor + 1e-8)
+
+        def bounded(log_bonus: tf.Tensor) -> tf.Tensor:
+            return tf.maximum(floor, tf.minimum(log_bonus, math.log(LARGEST)))
+
+        self.log_bonus.assign(bounded(self.log_bonus + INTEGRAL_GAIN * shortfall))
+        return tf.exp(bounded(self.log_bonus + PROPORTIONAL_GAIN * shortfall))

@@ -42,6 +42,11 @@ class Categorical:
     def log_probs(self) -> tf.Tensor:
         return tf.nn.log_softmax(self.logits)
 
+    def with_uniform(self, share: tf.Tensor) -> "Categorical":
+        """A mixture of this distribution and a uniform one over the legal choices."""
+        uniform = Categorical(tf.zeros_like(self.logits), self.legal).probs()
+        return Categorical(tf.math.log((1 - share) * self.probs() + share * uniform), self.legal)
+
     def sample(self, noise: tf.random.Generator) -> tf.Tensor:
         return sample_one_hot(self.probs(), noise.uniform(tf.shape(self.logits)[:-1]))
 
@@ -57,6 +62,11 @@ class Categorical:
 
     def kl(self, other: "Categorical") -> tf.Tensor:
         return tf.reduce_sum(self.probs() * self._finite(self.log_probs() - other.log_probs()), -1)
+
+    def log_barrier(self) -> tf.Tensor:
+        """The mean log-probability of the legal choices. Unlike the entropy's, its gradient stays when one dominates."""
+        count = tf.exp(self.largest_entropy())
+        return tf.reduce_sum(self._finite(self.log_probs()), -1) / count
 
     def largest_entropy(self) -> tf.Tensor:
         count = float(self.size) if self.legal is None else tf.reduce_sum(tf.cast(self.legal, tf.float32), -1)
@@ -135,6 +145,10 @@ class ActionDistribution:
 
     def entropy(self) -> tf.Tensor:
         return tf.add_n([part.entropy() for part in self.parts])
+
+    def log_barrier(self) -> tf.Tensor:
+        """The entropy, with a log barrier in its place for each discrete part."""
+        return tf.add_n([part.entropy() if part is self.continuous else part.log_barrier() for part in self.parts])
 
     def kl(self, other: "ActionDistribution") -> tf.Tensor:
         return tf.add_n([ours.kl(theirs) for ours, theirs in zip(self.parts, other.parts, strict=True)])

@@ -10,6 +10,10 @@ from dreamer.config.schema import When
 from dreamer.errors import UserError
 from dreamer.nets.settings import NORMS, HeadSettings, MlpSettings, OptimizerSettings
 
+THROUGH_TRUNCATION = When(
+    "the dynamics gradient of a truncated normal",
+    lambda config: config.actor.dist == "trunc_normal" and config.actor_grad != "reinforce",
+)
 N_STEP, COUNT = between(1, 1000), between(1, 10_000)
 
 
@@ -51,9 +55,15 @@ class ActorSettings(MlpSettings):
     )
     min_std: float = setting(0.1, "the least scale of a continuous action", NON_NEGATIVE)
     output_scale: float = setting(1.0, "scales the initial output weights", NON_NEGATIVE)
-    exact_gradient: bool = setting(False, "let the dynamics gradient see the truncation; see docs/learners.md")
+    exact_gradient: bool = setting(
+        False, "let the dynamics gradient see the truncation; see docs/learners.md", when=THROUGH_TRUNCATION
+    )
     saturation_cost: float = setting(0.0, "keeps a continuous actor out of tanh's flat ends", NON_NEGATIVE)
-    eval_sample: str = setting("none", "which actions evaluation samples; the others are the most likely", one_of("none", "discrete", "all"))
+    epsilon: float = setting(0.0, "chance of a random discrete action when collecting; falls with lr_decay_to", SHARE)
+    log_barrier: bool = setting(False, "pay the entropy bonus on the mean log-probability of discrete actions")
+    eval_sample: str = setting(
+        "none", "which actions evaluation samples; the others are the most likely", one_of("none", "discrete", "all")
+    )
 
 
 class ActorCriticSettings(Settings, when=with_learner("actor_critic")):

@@ -1,7 +1,5 @@
 """Heads for one number per state. Each offers a prediction and a loss, both [...] for features [..., F]."""
 
-from typing import Any
-
 import numpy as np
 import tensorflow as tf
 
@@ -73,11 +71,9 @@ class BinaryHead(Head):
 class TwoHotHead(Head):
     """DreamerV3's classification over exponentially spaced bins, whose gradients ignore the target's scale."""
 
-    def __init__(self, *arguments: Any, bins: int = 255, limit: float = 20.0, **options: Any) -> None:
-        positive = np.expm1(np.linspace(0, limit, bins // 2 + 1)[1:]).astype(np.float32)
-        self._bins = np.concatenate([-positive[::-1], [0], positive], dtype=np.float32)
-        self.outputs = len(self._bins)
-        super().__init__(*arguments, **options)
+    outputs = 255
+    _positive = np.expm1(np.linspace(0, 20, outputs // 2 + 1)[1:])
+    _bins = np.concatenate([-_positive[::-1], [0], _positive], dtype=np.float32)
 
     def mean(self, output: tf.Tensor) -> tf.Tensor:
         # The outer bins are near 5e8. Mirrored ones must cancel first, or rounding swamps the result.
@@ -102,8 +98,6 @@ class TwoHotHead(Head):
 
 def scalar_head(context: Context, settings: HeadSettings, inputs: int, skip: int = 0) -> Head:
     """The reward head or a critic."""
-    sizes = (context, inputs, settings.layers, settings.units, settings.zero_init)
-    options: dict[str, Any] = {"skip": skip, "act": settings.act, "norm": settings.norm}
-    if settings.dist == "twohot":
-        return TwoHotHead(*sizes, bins=settings.bins, limit=settings.limit, **options)
-    return GaussianHead(*sizes, **options)
+    kind = TwoHotHead if settings.dist == "twohot" else GaussianHead
+    sizes = inputs, settings.layers, settings.units
+    return kind(context, *sizes, settings.zero_init, skip=skip, act=settings.act, norm=settings.norm)

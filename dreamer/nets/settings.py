@@ -1,12 +1,19 @@
 """Settings that many networks and optimisers share."""
 
 from dreamer.config import Config, Settings, setting
-from dreamer.config.ranges import DEPTH, NON_NEGATIVE, PART, PATTERN, POSITIVE, SHARE, WIDTH, Range, between, one_of
+from dreamer.config.ranges import DEPTH, NON_NEGATIVE, PART, PATTERN, POSITIVE, SHARE, WIDTH, between, one_of
+from dreamer.config.schema import When
 from dreamer.errors import UserError
 
 ACTIVATIONS = one_of(
     *("elu", "relu", "silu", "gelu", "tanh", "mish", "leaky_relu", "selu", "softplus", "sigmoid", "none"), swish="silu"
 )
+WITH_DECODER = When(
+    "a world model with a decoder",
+    lambda config: config.agent == "dreamer" and config.objective not in ("barlow", "none"),
+)
+STRIDED = When("--encoder.type strided", lambda config: config.encoder.type != "pooled")
+UPSAMPLED = When("--decoder.type upsampled", lambda config: config.decoder.type != "transposed")
 NORMS = one_of("none", "layer", "rms", "first")
 
 
@@ -22,10 +29,6 @@ class MlpSettings(LayerSettings):
 
 class HeadSettings(MlpSettings):
     dist: str = setting("mse", "a squared error, or a two-hot cross-entropy", one_of("mse", "twohot"))
-    bins: int = setting(
-        255, "of the two-hot distribution", Range("odd, from 3 to 1,023", range(3, 1024, 2).__contains__)
-    )
-    limit: float = setting(20.0, "the outer bins lie at symexp of this", between(1, 40))
     zero_init: bool = setting(False, "start the output weights at 0")
 
 
@@ -40,14 +43,16 @@ class EncoderSettings(CoderSettings, section="encoder"):
     """Encoder"""
 
     type: str = setting("strided", "strided (DreamerV2), pooled (DreamerV3) or module:Class", PART)
-    pad: bool = setting(True, "pad images so that strided convolutions read their edges; never 64x64", earlier=False)
+    pad: bool = setting(
+        True, "pad images so that strided convolutions read their edges; never 64x64", when=STRIDED, earlier=False
+    )
 
 
-class DecoderSettings(CoderSettings, section="decoder"):
+class DecoderSettings(CoderSettings, section="decoder", when=WITH_DECODER):
     """Decoder"""
 
     type: str = setting("transposed", "transposed (DreamerV2), upsampled (DreamerV3) or module:Class", PART)
-    units: int = setting(400, "upsampled: z passes through a layer of twice this width", WIDTH)
+    units: int = setting(400, "z passes through a layer of twice this width", WIDTH, when=UPSAMPLED)
     sigmoid: bool = setting(False, "squash predicted pixels into their range")
     loss: str = setting("gaussian", "squared leaves out its half and its constant", one_of("gaussian", "squared"))
     pixel_weight: float = setting(1.0, "multiplies the squared errors of pixels and maps", POSITIVE)

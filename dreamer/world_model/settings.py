@@ -10,8 +10,10 @@ WITH_MODEL = When("a world model", lambda config: config.agent == "dreamer")
 # A user's own core may read the settings of either built-in one.
 GRU = When("--rssm.core gru", lambda config: config.rssm.core != "block_gru")
 BLOCK_GRU = When("--rssm.core block_gru", lambda config: config.rssm.core != "gru")
-CATEGORICAL = When("categorical latents", lambda config: config.rssm.discrete > 0)
-MIXTURE = When("categorical latents", lambda config: config.rssm.discrete and config.rssm.latents in ("auto", "mixture"))
+CATEGORICAL = When("categorical latents", lambda config: config.rssm.discrete and config.rssm.latents != "gaussian")
+MIXTURE = When(
+    "categorical latents", lambda config: config.rssm.discrete and config.rssm.latents in ("auto", "mixture")
+)
 WITH_DISCOUNT_HEAD = When("--pred_discount True", lambda config: config.pred_discount)
 BARLOW = When("--objective barlow", lambda config: config.agent == "dreamer" and config.objective == "barlow")
 BALANCED = When("--kl.terms balanced", lambda config: config.kl.terms == "balanced")
@@ -25,7 +27,9 @@ class RssmSettings(LayerSettings, section="rssm", when=WITH_MODEL):
     """Recurrent state-space model"""
 
     core: str = setting("gru", "gru (DreamerV2), block_gru (DreamerV3) or module:Class", PART)
-    latents: str = setting("auto", "categorical, gaussian, mixture or module:Class; auto goes by discrete and modes", PART)
+    latents: str = setting(
+        "auto", "categorical, gaussian, mixture or module:Class; auto goes by discrete and modes", PART
+    )
     hidden: int = setting(1024, "the width of the layers around the core", WIDTH)
     deter: int = setting(1024, "the size of the recurrent state h", WIDTH)
     stoch: int = setting(32, "groups of categorical latents, or Gaussian dimensions", WIDTH)
