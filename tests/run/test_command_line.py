@@ -74,7 +74,8 @@ def test_after_kill_9_workers_end_and_the_same_command_resumes(tmp_path):
     after, lines = stored_rows(tmp_path), metrics(tmp_path)
     assert all(np.array_equal(rows["state"], after[name]["state"]) for name, rows in before.items())
     assert all(len(np.unique(rows["state"], axis=0)) == len(rows["state"]) for rows in after.values())
-    assert lines[-1]["replay_steps"] == sum(np.count_nonzero(~rows["is_first"]) for rows in after.values())
+    held = metrics(tmp_path, "replay_steps")[-1]["replay_steps"]
+    assert held == sum(np.count_nonzero(~rows["is_first"]) for rows in after.values())
     assert [line["step"] for line in lines] == sorted(line["step"] for line in lines)
     assert lines[-1]["agent_steps"] == steps
 
