@@ -24,7 +24,8 @@ class Compiled:
             return function(*tf.nest.pack_sequence_as(signature, inputs))
 
         self._function = tf.function(flat, jit_compile=xla, autograph=False)
-        self._runtime, self._options = _call_options(in_order) if fast else (None, None)
+        private: tuple[Any, Any] = _call_options(in_order) if fast else (None, None)
+        self._runtime, self._options = private
         self._graph: Any = None
 
     def trace(self) -> Any:

@@ -64,7 +64,7 @@ class Setup(_SetupFields):
         setup.layout, setup.legal, setup.model = layout or single, legal, model
         return setup
 
-    def _replace(self, **changes: Any) -> Self:  # type: ignore[override]
+    def _replace(self, **changes: Any) -> Self:
         return type(self)(**(self._asdict() | vars(self) | changes))
 
 

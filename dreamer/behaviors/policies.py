@@ -64,7 +64,7 @@ class Categorical:
         return tf.reduce_sum(self.probs() * self._finite(self.log_probs() - other.log_probs()), -1)
 
     def log_barrier(self) -> tf.Tensor:
-        """The mean log-probability of the legal choices. Unlike the entropy's, its gradient stays when one dominates."""
+        """The mean log-probability of the legal choices. Unlike the entropy, it resists a choice's vanishing."""
         count = tf.exp(self.largest_entropy())
         return tf.reduce_sum(self._finite(self.log_probs()), -1) / count
 
@@ -148,7 +148,7 @@ class ActionDistribution:
 
     def log_barrier(self) -> tf.Tensor:
         """The entropy, with a log barrier in its place for each discrete part."""
-        return tf.add_n([part.entropy() if part is self.continuous else part.log_barrier() for part in self.parts])
+        return sum(part.log_barrier() for part in self.discrete) + (self.continuous.entropy() if self.continuous else 0)
 
     def kl(self, other: "ActionDistribution") -> tf.Tensor:
         return tf.add_n([ours.kl(theirs) for ours, theirs in zip(self.parts, other.parts, strict=True)])

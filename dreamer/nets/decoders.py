@@ -74,7 +74,7 @@ class UpsampledCnn(Module):
         self.stoch_hidden = Layer(context, features.stoch, 2 * settings.units, act, norms[0])
         self.from_stoch = Dense(context, 2 * settings.units, math.prod(self._grid))
         self.grid = Activated(context, depths[0], act, norms[1])
-        self.conv = [UpsampledConv(context, *depths[i : i + 2], act, norm) for i, norm in enumerate(norms[2:])]
+        self.conv = [UpsampledConv(context, depths[i], depths[i + 1], act, norm) for i, norm in enumerate(norms[2:])]
         self.conv.append(UpsampledConv(context, depths[-1], channels, "none", "none"))
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:

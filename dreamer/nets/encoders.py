@@ -38,7 +38,7 @@ class StridedCnn(Module):
         stages, self._context = keys.strided_stages(size), context
         depths = [channels] + [settings.cnn_depth * 2**stage for stage in range(stages)]
         norms = layer_norms(settings.norm, stages)
-        self.conv = [StridedConv(context, *depths[i : i + 2], settings.act, norms[i]) for i in range(stages)]
+        self.conv = [StridedConv(context, depths[i], depths[i + 1], settings.act, norms[i]) for i in range(stages)]
         # The strides read a side whole only if it is 2 short of a multiple of 2^stages. Other sides are padded to the
         # next such length. The paper's network instead drops the last 2 of its 64 rows and columns.
         padded = settings.pad and size != PAPER_SIZE
@@ -60,7 +60,7 @@ class PooledCnn(Module):
     def __init__(self, context: Context, settings: EncoderSettings, size: tuple[int, ...], channels: int) -> None:
         depths = [channels, *keys.pooled_depths(size, settings.cnn_depth)]
         norms = layer_norms(settings.norm, len(depths) - 1)
-        self.conv = [PooledConv(context, *depths[i : i + 2], settings.act, norm) for i, norm in enumerate(norms)]
+        self.conv = [PooledConv(context, depths[i], depths[i + 1], settings.act, norm) for i, norm in enumerate(norms)]
         rows, columns = (math.ceil(side / 2 ** len(norms)) for side in size)
         self.size = rows * columns * depths[-1]
 

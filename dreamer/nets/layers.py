@@ -52,7 +52,7 @@ class Activated(Module):
     """The end of a hidden layer: a norm over the last axis, if any, and then the activation."""
 
     def __init__(self, context: Context, size: int, act: str, norm: str) -> None:
-        self.norm = {"layer": LayerNorm, "first": LayerNorm, "rms": RmsNorm}[norm](size) if norm != "none" else None
+        self.norm = None if norm == "none" else RmsNorm(size) if norm == "rms" else LayerNorm(size)
         self._act, self._context = activation(context, act), context
 
     def activate(self, x: tf.Tensor) -> tf.Tensor:
@@ -125,7 +125,7 @@ class Mlp(Module):
     ) -> None:
         norm = norm if isinstance(norm, str) else "first" if norm else "none"
         sizes, norms = [inputs, *widths], layer_norms(norm, len(widths))
-        hidden = [Layer(context, *sizes[index : index + 2], act, norms[index]) for index in range(len(widths))]
+        hidden = [Layer(context, sizes[index], width, act, norms[index]) for index, width in enumerate(widths)]
         self.norm = hidden[0].norm if norm == "first" and hidden else None  # Checkpoints know it by this name.
         self.hidden = hidden
         self.output = Dense(context, sizes[-1], outputs, output_scale) if outputs else None

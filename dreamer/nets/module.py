@@ -25,7 +25,8 @@ class Module:
 
         A variable that several attributes share has the first of its names, or with `aliases` all of them.
         """
-        found, seen = {}, set()
+        found: dict[str, tf.Variable] = {}
+        seen = set()
         for name, variable in _walk(self, ()):
             if found.get(name, variable) is not variable:
                 raise UserError(f"Two variables are named {name}. Rename the attribute in your own part.")
