@@ -8,9 +8,11 @@ import tensorflow as tf
 from gymnasium import spaces
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dreamer import load_config, train
+from dreamer import UserError, load_config, train
 from dreamer.behaviors.actor_critic import ActorCritic
 from dreamer.envs.suites import make_env
+from dreamer.nets import Module
+from dreamer.nets.layers import Activated
 from dreamer.replay.store import Store
 from dreamer.run.data import training_sampler
 from tests.helpers import CONTINUOUS, IMAGE, VECTOR, changed, make_agent, metrics, random_batch, snapshot, stored_rows
@@ -21,7 +23,8 @@ def dotted(sections, names):
     return " ".join(map(".".join, itertools.product(sections.split(), names.split())))
 
 
-OPTIMISERS = dotted("model_opt actor_opt critic_opt", "lr eps clip wd")
+OPTIMISERS = dotted("model_opt actor_opt critic_opt", "opt lr eps clip wd")
+LAYERS = dotted("rssm encoder decoder reward_head discount_head actor critic", "act norm")
 NETWORKS = dotted("encoder decoder", "cnn_depth mlp_layers cnn_keys mlp_keys")
 HEADS = dotted("reward_head discount_head actor critic", "layers units")
 KEPT = f"""logdir seed task steps envs prefill pretrain train_every train_steps eval_every eval_eps log_every
@@ -29,7 +32,7 @@ action_repeat time_limit render_size atari_grayscale dmc_camera log_keys_video l
 replay.capacity replay.prioritize_ends dataset.batch dataset.length clip_rewards grad_heads pred_discount rssm.hidden
 rssm.deter rssm.stoch rssm.discrete loss_scales.kl loss_scales.reward loss_scales.discount kl.free kl.balance discount
 discount_lambda imag_horizon actor_grad actor_grad_mix actor_ent slow_target_update slow_target_fraction expl_until
-precision jit {OPTIMISERS} {NETWORKS} {HEADS}"""
+precision jit actor.dist actor.min_std rssm.ensemble {OPTIMISERS} {NETWORKS} {HEADS} {LAYERS}"""
 COVERED = set()
 
 
@@ -78,7 +81,7 @@ def test_a_command_of_theirs(tmp_path):
 @covers("seed")
 def test_seed():
     first, again, other = (snapshot(eager({"seed": seed})) for seed in (1, 1, 2))
-    assert not changed(first, again) and "world_model.rssm.core.gru.kernel" in changed(first, other)
+    assert not changed(first, again) and "world_model.rssm.gru.kernel" in changed(first, other)
 
 
 @covers("dmc_camera")
@@ -99,7 +102,7 @@ def test_windows(ends, share):
     store, rows = Store(agent.row_type, 100, 1e9), np.zeros(20, agent.row_type)
     rows["is_first"][0] = rows["is_last"][-1] = True
     store.add("a", rows)
-    sampler = training_sampler(agent, store, 0)
+    sampler = training_sampler(agent.config, agent, store, 0)
     last = sampler.decode(sampler.draw())["is_last"]
     assert last.shape == (2000, 10) and last[:, -1].mean() == pytest.approx(share, abs=0.03)
 
@@ -128,6 +131,47 @@ def test_sizes():
         ["left", "speed"],
         ["right", "place"],
     ]
+
+
+def hidden_layers(value):
+    """Every layer with an activation inside a module or a list."""
+    if isinstance(value, Activated):
+        return [value]
+    children = value if isinstance(value, list) else vars(value).values() if isinstance(value, Module) else ()
+    return [layer for child in children for layer in hidden_layers(child)]
+
+
+@covers(LAYERS)
+@pytest.mark.parametrize("part", ["rssm", "encoder", "decoder", "reward_head", "discount_head", "actor", "critic"])
+def test_act_and_norm_reach_every_hidden_layer_of_their_network_and_no_other(part):
+    agent = eager({part: {"act": "tanh", "norm": "layer"}}, observation=spaces.Dict(image=IMAGE, state=VECTOR))
+    model, behavior = agent.world_model, agent.behaviors["task"]
+    networks = {"rssm": model.rssm, "encoder": model.encoder, "decoder": model.decoder, "reward_head": model.reward}
+    networks |= {"discount_head": model.discount, "actor": behavior.actor, "critic": behavior.critic}
+    for name, network in networks.items():
+        layers = [layer for layer in hidden_layers(network) if layer is not model.decoder.cnn.conv[-1]]
+        assert len(layers) == {"rssm": 3, "encoder": 5, "decoder": 4}.get(name, 1)
+        for layer in layers:
+            x = np.linspace(-3, 1, layer.bias.shape[0], dtype=np.float32)
+            normalised = np.tanh((x - x.mean()) / np.sqrt(x.var() + 1e-3))
+            expected = normalised if name == part else np.where(x > 0, x, np.expm1(x))
+            np.testing.assert_allclose(layer.activate(tf.constant(x)), expected, atol=1e-5)
+
+
+@covers("actor.dist actor.min_std")
+@pytest.mark.parametrize("name", ["auto", "trunc_normal"])
+def test_the_continuous_actor(name):
+    actor = eager({"actor": {"dist": name, "min_std": 0.3}}, action=CONTINUOUS).behaviors["task"].actor
+    normal = actor.distribution(tf.constant([[0.5, -1.0, 0.0, 0.0]])).continuous.each()
+    found = [np.broadcast_to(value, (1, 2))[0] for value in (normal.loc, normal.scale, normal.low, normal.high)]
+    np.testing.assert_allclose(found, [np.tanh([0.5, -1.0]), [1.3, 1.3], [-1, -1], [1, 1]], 1e-6)
+
+
+@covers("rssm.ensemble")
+def test_one_prior_is_accepted_and_an_ensemble_is_refused_by_name():
+    assert load_config(["defaults"], {"rssm.ensemble": 1}) == load_config(["defaults"])
+    with pytest.raises(UserError, match=r"rssm\.ensemble must be 1"):
+        load_config(["defaults"], {"rssm.ensemble": 5})
 
 
 @covers("clip_rewards")
@@ -187,7 +231,7 @@ def test_actor_loss():
 @covers(OPTIMISERS)
 def test_optimisers():
     settings = {
-        name: {"lr": 0.01 * n, "eps": 1e-7 * n, "clip": 1e-4 * n, "wd": 0.1 * n}
+        name: {"opt": "adam", "lr": 0.01 * n, "eps": 1e-7 * n, "clip": 1e-4 * n, "wd": 0.1 * n}
         for n, name in enumerate(("model_opt", "actor_opt", "critic_opt"), 1)
     }
     agent = eager(settings)
