@@ -233,9 +233,7 @@ SCENES = {
     "action parts": Scene(play, "defaults", acting("parts")),
     "atari": Scene(play, "atari", {"task": "pong"}),
     "dm-control": Scene(play, "dmc_vision", {"task": "walker_walk"}),
-    "dreamerv2": Scene(
-        learn, "defaults", {"actor_grad": "both"}
-    ),
+    "dreamerv2": Scene(learn, "defaults", {"actor_grad": "both"}),
     "dreamerv3": Scene(learn, "dreamerv3", {f"{part}_opt.warmup": 0 for part in ("model", "actor", "critic")}),
     "saturated actor": Scene(learn, "defaults", {"actor.output_scale": 100.0}),
     "barlow": Scene(learn, "defaults", {"objective": "barlow"}),
