@@ -268,6 +268,7 @@ LIKELY_PROBE = (
 
 # Only to save time: the scene to try first, where others would come before it in vain.
 LIKELY_SCENE = {
+    "run": "envs",
     "evaluation": "eval_every|eval_time_limit|log_keys_video",
     "eviction": r"replay\.(capacity|max_gb|keep_files)",
     "frequent saves": "keep_checkpoints",
