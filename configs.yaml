@@ -59,49 +59,73 @@ dmc_proprio:
   suite: dmc_proprio
 
 gym:
+  based_on: recipe
   suite: gym
+  log_keys_sum: '^log_'
+  log_keys_max: '^(is_)?success$'
+  pred_discount: True
+
+# One block for every task that a CPU learns from vectors: gym and `dmc_proprio small`. See docs/recipe.md
+
+recipe: &recipe
   steps: 1e5
   envs: 4
   precision: float32         # these networks are too small to gain from less
   log_every: 1000
   eval_every: 1e4
   eval_eps: 10
-  log_keys_sum: '^log_'
-  log_keys_max: '^(is_)?success$'
+  # Data
   prefill: 1000
   pretrain: 100
-  train_every: 8
+  train_every: 5
   lr_decay_to: 0.1
-  dataset: {batch: 16, length: 16}
-  replay.pick: rows
-  imag_horizon: 12
-  imag_every: 2
+  dataset: {batch: 20, length: 12}
+  replay: {pick: rows, states: True}
   clip_rewards: identity
   normalize_rewards: True
   vector_transform: standardize
-  rssm: {hidden: 128, deter: 128, stoch: 16, discrete: 0}  # Gaussian latents keep a few real numbers precise
-  encoder: {cnn_depth: 12, mlp_layers: [128]}
-  decoder: {cnn_depth: 12, mlp_layers: [128]}
-  reward_head: {layers: 2, units: 64}
-  discount_head: {layers: 2, units: 64}
-  loss_scales: {kl: 0.01, discount: 5.0}
-  model_opt.lr: 2e-3
-  actor: {layers: 2, units: 64, saturation_cost: 1e-2}
-  critic: {layers: 2, units: 128}
+  # World model
+  rssm: {core: block_gru, blocks: 1, hidden: 96, deter: 128, act: silu, norm: rms}
+  rssm.stoch: 32
+  rssm.discrete: 4
+  rssm.unimix: 0.01
+  rssm.modes: 4
+  encoder: {cnn_depth: 12, mlp_layers: [128], act: silu}
+  decoder: {cnn_depth: 12, mlp_layers: [128], act: silu, vector_weight: 40.0, pixel_weight: 5.0}
+  reward_head: {layers: 1, units: 128, act: silu}
+  discount_head: {layers: 1, units: 128, act: silu}
+  loss_scales: {kl: 2.0, reward: 70.0, discount: 50.0}
+  kl: {balance: 0.94, free: 0.0}
+  model_opt: {lr: 2e-3, clip: 1000.0}
+  # Actor-critic
+  discount: 0.99
+  imag_horizon: 8
+  imag_every: 2
+  imag_before_step: True
+  arrival_reward: False
+  actor: {layers: 2, units: 128, act: silu, norm: first, dist: normal, output_scale: 0.01, saturation_cost: 1e-2}
+  actor.log_barrier: True
+  actor.epsilon: 0.2
+  actor.eval_sample: discrete
+  critic: {layers: 2, units: 128, act: silu, norm: first, zero_init: True}
   actor_opt.lr: 1e-3
   critic_opt.lr: 2e-3
-  actor_ent: 3e-3
+  actor_ent: 7e-4
+  actor_ent_target: 0.5
   return_norm: True
+  replay_critic: 0.3
   slow_target_update: 1
   slow_target_fraction: 0.2
+  # Other learners
   mpo: {layers: 2, units: 64, states: 512, trace: 0.9, target_rate: 0.2, actor_opt.lr: 2e-3, critic_opt.lr: 2e-3}
-  qrdqn: {layers: 2, units: 128, quantiles: 16, opt.lr: 1e-3}
+  qrdqn: {layers: 2, units: 128, quantiles: 16, n_step: 8, opt.lr: 1e-3}
   disagreement: {models: 5, layers: 2, units: 64, opt.lr: 1e-3}
 
 # Sizes
 
 small:                       # learns on a laptop's CPU; gym is small already
-  for atari, dmc_vision, dmc_proprio:
+  for dmc_proprio: *recipe
+  for atari, dmc_vision:
     log_every: 2000
     pretrain: 100
     replay.pick: rows
@@ -145,21 +169,14 @@ small:                       # learns on a laptop's CPU; gym is small already
     mpo: {units: 128, reward_scale: 1.0, trace: 0.8, target_rate: 0.1, epsilon_discrete: 0.02, entropy: 0.1}
     mpo.actor_opt.lr: 1e-3
     qrdqn: {units: 128, quantiles: 16, reward_scale: 1.0, n_step: 5}
-  for dmc_vision, dmc_proprio:
+  for dmc_vision:
     steps: 1e5
     envs: 4
-    train_every: 8
     lr_decay_to: 0.1
-    dataset: {batch: 16, length: 16}
-    imag_horizon: 12
-    vector_transform: standardize
     rssm: {hidden: 128, deter: 128, stoch: 16, discrete: 0}
     kl.free: 0.0
     actor.saturation_cost: 1e-2
-    actor_opt.lr: 1e-3
-    critic_opt.lr: 2e-3
     slow_target_fraction: 0.2
-  for dmc_vision:
     encoder.cnn_depth: 12
     decoder.cnn_depth: 12
     dmc_shadow_size: 512
@@ -175,10 +192,6 @@ small:                       # learns on a laptop's CPU; gym is small already
     actor.min_std: 0.3       # the model learns what actions do only if they vary
     actor_opt.lr: 5e-4
     critic_opt.lr: 1e-3
-  for dmc_proprio:
-    precision: float32
-    loss_scales.kl: 0.01
-    model_opt.lr: 2e-3
 
 debug:                       # ends in seconds, with an evaluation and both videos
   steps: 200
@@ -221,6 +234,7 @@ qrdqn:
 model_free:                  # what they share
   agent: model_free
   replay: {pick: rows, prioritize_rewards: 0.0}
+  encoder.act: elu
   discount: 0.99
   pretrain: 1
   for gym, dmc_proprio:
@@ -449,7 +463,7 @@ size400m: &size400m
 dreamerv3:
   # Networks
   init: lecun
-  rssm: {core: block_gru, stoch: 32, prior_layers: 2, unimix: 0.01, act: silu, norm: rms}
+  rssm: {core: block_gru, blocks: 8, stoch: 32, modes: 1, prior_layers: 2, unimix: 0.01, act: silu, norm: rms}
   encoder: {type: pooled, act: silu, norm: rms}
   decoder: {type: upsampled, sigmoid: True, loss: squared, act: silu, norm: rms}
   decoder.pixel_weight: 1.0
@@ -479,6 +493,9 @@ dreamerv3:
   arrival_reward: False
   actor_grad: reinforce
   actor_ent: 3e-4
+  actor_ent_target: 0.0
+  actor.log_barrier: False
+  actor.epsilon: 0.0
   actor.eval_sample: all
   return_norm: True
   slow_critic: regularizer
@@ -560,5 +577,4 @@ no_reinforce:
   actor_grad: dynamics
 
 no_layer_norm:
-  rssm.layer_norm: False
-  for dreamerv3: {rssm.norm: none}
+  rssm: {layer_norm: False, norm: none}

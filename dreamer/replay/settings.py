@@ -1,5 +1,8 @@
 """The settings of the replay, and of the batches that are drawn from it."""
 
+from collections.abc import Collection
+from typing import Any
+
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import POSITIVE, SHARE, between, one_of
 from dreamer.config.schema import When
@@ -38,6 +41,10 @@ class DataSettings(Settings):
     replay: ReplaySettings = setting(ReplaySettings())
     episodes_from: str = setting("", "a run folder, or a folder of .npz episodes, that the replay starts with")
     offline: bool = setting(False, "collect nothing; steps of the budget only pace the updates")
+
+    def adjusted(self, config: Config, chosen: Collection[str]) -> dict[str, Any]:
+        """A suite's preset may store latent states, which a model-free agent does not have."""
+        return {"replay.states": False} if config.agent == "model_free" and "replay.states" not in chosen else {}
 
     def check(self, config: Config) -> None:
         replay = self.replay
