@@ -85,7 +85,7 @@ recipe: &recipe
   normalize_rewards: True
   vector_transform: standardize
   # World model
-  rssm: {core: block_gru, blocks: 1, hidden: 96, deter: 128, act: silu, norm: rms}
+  rssm: {core: block_gru, blocks: 1, hidden: 96, deter: 128, act: silu}
   rssm.stoch: 32
   rssm.discrete: 4
   rssm.unimix: 0.01

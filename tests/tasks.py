@@ -94,7 +94,7 @@ class LopsidedSteps(Lopsided):
 
 
 class Slide(Counting):
-    """Move to the place 6 of 9 and stay there. It pays 1 a step: about 7.8 at best, and 1.1 at random."""
+    """Move to the place 6 of 9 and stay there. It pays 1 a step: 8.2 at best, and 1.1 at random."""
 
     observation_space = spaces.Box(0, 8, (1,))
     action_space = spaces.Discrete(3)

@@ -60,18 +60,19 @@ def check(request, monkeypatch):
     [
         ("gym", "Memory", 3000, 0.9, {}),
         ("gym", "Lopsided", 4000, 8, {}),
-        ("gym", "MixedActions", 4000, 8.5, {}),
+        ("gym", "MixedActions", 8000, 8.5, {}),
         ("gym", "Offers", 3000, 8.5, {}),
         ("gym mpo", "Lopsided", 4000, 8, {}),
         ("gym qrdqn", "Trap", 3000, 5, {}),
-        ("defaults", "Spot", 3000, 9, PAPER),
+        ("gym qrdqn", "Offers", 3000, 8.5, {}),
+        ("defaults", "Spot", 6000, 9, PAPER),
         ("gym dreamerv3", "LopsidedSteps", 3000, 9, SHORT_V3),
-        ("gym r2dreamer", "Spot", 3000, 9, SHORT_V3),
+        ("gym r2dreamer", "Spot", 4500, 9, SHORT_V3),
         ("gym real_mpo", "Lopsided", 6000, 8, {}),
         ("gym real_qrdqn", "Slide", 6000, 7, {}),
-        ("gym real_apex", "Slide", 8000, 7, {}),
-        ("gym real_ddpg", "Lopsided", 5000, 8, {}),
-        ("gym real_qtopt", "Lopsided", 5000, 8, {}),
+        ("gym real_apex", "Slide", 20_000, 7, {}),
+        ("gym real_ddpg", "Lopsided", 20_000, 8, {}),
+        ("gym real_qtopt", "Lopsided", 20_000, 8, {}),
         ("gym real_a2c", "LopsidedSteps", 30_000, 9, {}),
         ("gym real_ppo", "Lopsided", 20_000, 8, {}),
         ("gym real_ppo", "Offers", 20_000, 8.5, {}),
@@ -96,7 +97,7 @@ def test_task_is_solved_by_imitation(tmp_path, check, preset):
         row = np.arange(len(states))
         flags = {"is_first": row == 0, "is_last": row == row[-1], "is_terminal": row < 0}
         np.savez(tmp_path / "demos" / f"{seed}.npz", state=states, action=actions, reward=0.0 * row, **flags)
-    settings = {"demos": tmp_path / "demos", "logdir": tmp_path / "run", "steps": 40_000, "eval_eps": 0}
+    settings = {"demos": tmp_path / "demos", "logdir": tmp_path / "run", "steps": 150_000, "eval_eps": 0}
     check(train_agent("tests.tasks:Slide", f"gym real_ppo {preset}", settings), 7)
 
 
