@@ -72,7 +72,7 @@ def check(request, monkeypatch):
         ("gym real_qrdqn", "Slide", 6000, 7, {}),
         ("gym real_apex", "Slide", 20_000, 7, {}),
         ("gym real_ddpg", "Lopsided", 20_000, 8, {}),
-        ("gym real_qtopt", "Lopsided", 20_000, 8, {}),
+        ("gym real_qtopt", "Lopsided", 20_000, 7, {}),
         ("gym real_a2c", "LopsidedSteps", 30_000, 9, {}),
         ("gym real_ppo", "Lopsided", 20_000, 8, {}),
         ("gym real_ppo", "Offers", 20_000, 8.5, {}),

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 from dreamer.backend.compiled import Compiled
 from dreamer.trajectory import Trajectory
-from tests.helpers import CONTINUOUS, DISCRETE, changed, make_agent, random_batch, snapshot, update
+from tests.helpers import CONTINUOUS, DISCRETE, IMAGE, VECTOR, changed, make_agent, random_batch, snapshot, update
 
 OBSERVATION = {"state": np.zeros((2, 3), np.float32), "is_first": np.ones(2, bool)}
 
@@ -110,3 +110,18 @@ def test_a_graph_run_in_order_may_hold_large_sums():
         return tf.reduce_sum(tf.add_n([tf.sin(tf.fill((6000, 4000), x) + index) for index in range(4)])[0, 0])
 
     assert Compiled(total, (tf.TensorSpec(()),), in_order=True)(0.0).numpy() == pytest.approx(np.sin(range(4)).sum())
+
+
+@pytest.mark.parametrize(
+    ("overrides", "observation", "compiled"),
+    [
+        ({"steps": 1e5}, VECTOR, True),
+        ({"steps": 1000}, VECTOR, False),
+        ({"steps": 1e5}, IMAGE, False),
+        ({"steps": 1e5, "xla": False}, VECTOR, False),
+        ({"steps": 1e5, "fast": False}, VECTOR, False),
+    ],
+)
+@pytest.mark.skipif(bool(tf.config.list_logical_devices("GPU")), reason="a GPU always gets XLA")
+def test_a_cpu_gets_xla_only_where_it_repays(overrides, observation, compiled):
+    assert bool(make_agent("debug", overrides, observation).update._function._jit_compile) == compiled

@@ -111,3 +111,19 @@ def test_a_reward_from_deter_ignores_the_latent(from_deter):
         reward = model.reward.predict(features)
     stoch, deter = model.rssm.state(tape.gradient(reward, features))
     assert np.all(deter) and np.any(stoch) != from_deter
+
+
+def test_errors_are_in_the_tasks_own_units_and_stop_at_a_reset():
+    agent = make_agent(
+        "debug", {"vector_transform": "standardize", "normalize_rewards": True, "clip_rewards": "identity"}
+    )
+    model, batch = agent.world_model, random_batch(agent)
+    batch["state"], batch["reward"] = 1000 + 50 * np.sign(batch["state"]), 300 * np.sign(batch["reward"])
+    model.inputs.update_observations(batch), model.inputs.update_rewards(batch)
+    for output in (model.reward.output, model.decoder.mlp.output):  # They now predict a reward of 0, and the mean.
+        output.kernel.assign(0 * output.kernel)
+    assert model.loss(tf.nest.map_structure(tf.constant, batch))[2]["reward_error"].numpy() == pytest.approx(300)
+    batch["is_first"][:, 8], batch["reward"][:, 8:], batch["state"][:, 8:] = True, 1e6, 1e6
+    errors = open_loop(model, tf.nest.map_structure(tf.constant, batch), agent.context.noise)[1]
+    assert errors["openl_reward_error"].numpy() == pytest.approx(300)
+    assert errors["openl_state_error"].numpy() == pytest.approx(50, rel=0.1)

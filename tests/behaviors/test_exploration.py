@@ -1,0 +1,44 @@
+"""What keeps the actor exploring."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from dreamer.behaviors.entropy import EntropyBonus
+from dreamer.behaviors.policies import Categorical
+from dreamer.nets import Context
+from tests.helpers import make_agent
+
+
+@pytest.mark.parametrize("gap", [0.001, 0.1])
+def test_the_bonus_holds_the_entropy_at_its_target_whatever_the_size_of_the_advantages(gap):
+    context = Context()
+    bonus, logit = EntropyBonus(context, target=0.5, least=1e-6), tf.Variable(0.0)
+
+    @tf.function
+    def step():
+        """The best policy for two actions has the logit gap / bonus. This one follows it slowly."""
+        share = Categorical(tf.stack([logit, 0.0])).entropy() / np.log(2)
+        logit.assign_add(0.02 * (gap / bonus.update(share) - logit))
+        return share
+
+    for factor in (1.0, 0.4):
+        context.lr_factor.assign(factor)
+        assert [step() for _ in range(1500)][-1] == pytest.approx(0.5 * factor, abs=0.01)
+
+
+def test_the_log_barrier_still_pulls_on_a_vanished_choice_and_ignores_illegal_ones():
+    logits = tf.constant([30.0, 0.0, 5.0])
+    with tf.GradientTape() as tape:
+        tape.watch(logits)
+        barrier = Categorical(logits, tf.constant([True, True, False])).log_barrier()
+    assert tape.gradient(barrier, logits).numpy() == pytest.approx([-0.5, 0.5, 0])
+
+
+def test_random_actions_come_when_collecting_alone_and_get_rarer_with_the_learning_rate():
+    agent = make_agent("debug", {"actor.epsilon": 0.4, "steps": 100, "lr_decay_to": 0.5, "jit": False})
+    agent.behaviors["task"].actor.output.bias.assign([100, 0, 0, 0])
+    seen = {"state": np.zeros((10_000, 3), np.float32), "is_first": np.ones(10_000, bool)}
+    for steps, mode, share in ((0, "train", 0.3), (100, "train", 0.15), (0, "eval", 0)):
+        agent.set_step(steps)
+        assert 1 - agent.policy(seen, None, mode)[0][:, 0].mean() == pytest.approx(share, abs=0.015)
