@@ -532,10 +532,12 @@ dreamerv3:
     train_ratio: 1024
   for gym:                   # not the authors': these suit short runs on small tasks
     envs: 4
-    train_ratio: 128
-    dataset.length: 32
+    train_ratio: 48
+    dataset: {batch: 8, length: 32}
+    lr_decay_to: 0.1
+    actor_ent: 3e-3
     model_opt: &quick {lr: 1e-3, warmup: 20}
-    actor_opt: *quick
+    actor_opt: {lr: 3e-4, warmup: 20}
     critic_opt: *quick
   for atari100k:
     steps: 1.1e5

@@ -201,7 +201,7 @@ def time_collecting(agent: "Agent", batch: Any, repeats: int, least_seconds: flo
             next(bare)
         return (time.perf_counter() - start - sum(waits)) / steps
 
-    instant: Any = {"update": lambda _: result, "policy": policy, "report": lambda _: ({}, None)}
+    instant: Any = {"update": lambda _: result, "policy": policy, "report": lambda _: ({}, None, {})}
     for _ in range(repeats):
         # A core is slower after a wait, so the loop is compared with bare steps that wait too.
         alone, after_waits, marks = bare_step_seconds(False), bare_step_seconds(True), list[tuple[float, int]]()

@@ -20,7 +20,7 @@ from dreamer.trajectory import Tensors
 
 Arrays = Mapping[str, np.ndarray]
 MAX_SKIPPED_IN_A_ROW = 50
-MIN_UPDATES_FOR_XLA = 2000
+MIN_UPDATES_FOR_XLA = 1000
 
 
 class Agent(Module):

@@ -24,7 +24,7 @@ def test_the_bonus_holds_the_entropy_at_its_target_whatever_the_size_of_the_adva
 
     for factor in (1.0, 0.4):
         context.lr_factor.assign(factor)
-        assert [step() for _ in range(1500)][-1] == pytest.approx(0.5 * factor, abs=0.01)
+        assert [step() for _ in range(1500)][-1].numpy() == pytest.approx(0.5 * factor, abs=0.01)
 
 
 def test_the_log_barrier_still_pulls_on_a_vanished_choice_and_ignores_illegal_ones():
