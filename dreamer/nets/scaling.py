@@ -55,12 +55,14 @@ def _transform(context: Context, shape: Shape, settings: ScalingSettings) -> tra
             return transforms.Shrunk(settings.shrink_images, pixels) if settings.shrink_images > 1 else pixels
         case "map":
             return transforms.StandardizeReadings(context, shape[-1:])
-        case "ids":
-            return transforms.OneHot(shape.classes)
-        case "discrete":
-            return transforms.Categories(shape.classes)
-        case "binary" | "mask":
+        case "mask":
             return transforms.Flags()
+        case "ids" | "discrete" | "binary":
+            categories = transforms.OneHot if shape.kind == "ids" else transforms.Categories
+            plain = transforms.Flags() if shape.kind == "binary" else categories(shape.classes)
+            if settings.vector_transform != "standardize":
+                return plain
+            return transforms.WithBaseRates(context, plain, (*shape[:-1], shape.channels))
     if settings.vector_transform == "standardize":
         return transforms.StandardizeReadings(context, tuple(shape))
     return transforms.Symlog() if settings.vector_transform == "symlog" else transforms.Transform()

@@ -68,7 +68,11 @@ class ScalingSettings(Settings):
 
     clip_rewards: str = setting("tanh", "for training only", one_of("identity", "tanh", "sign"))
     normalize_rewards: bool = setting(False, "divide rewards by their root mean square")
-    vector_transform: str = setting("identity", "for vectors", one_of("identity", "symlog", "standardize"))
+    vector_transform: str = setting(
+        "identity",
+        "for vectors; standardize also gives flags and categories base rates",
+        one_of("identity", "symlog", "standardize"),
+    )
     shrink_images: int = setting(1, "average images over squares of this side", POSITIVE)
     center_images: bool = setting(False, "subtract the mean image, and count pixels in units of 64 levels, not 255")
     init: str = setting("glorot", "initial weights: Glorot uniform, or LeCun normal", one_of("glorot", "lecun"))

@@ -32,6 +32,10 @@ class Transform(Module):
         """From a decoder's output back to the stored form."""
         return y
 
+    def prediction(self, output: tf.Tensor) -> tf.Tensor:
+        """The means or logits that a decoder's output stands for."""
+        return output
+
 
 class Symlog(Transform):
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
@@ -125,6 +129,34 @@ class OneHot(Categories):
 
     def invert(self, y: tf.Tensor) -> tf.Tensor:
         return per_group(lambda logits: tf.argmax(logits, -1)[..., None], y, self._classes)
+
+
+class WithBaseRates(Transform):
+    """For flags and categories: a decoder's output is added to the logit of each entry's frequency so far.
+
+    Otherwise a new model spends its latents on learning that most entries are nearly always 0, which saturates them.
+    """
+
+    RAREST = 1e-3
+
+    def __init__(self, context: Context, inner: Flags | Categories, shape: tuple[int, ...]) -> None:
+        self.mean, self.batches = tf.Variable(tf.fill(shape, 0.5), trainable=False), tf.Variable(0.0, trainable=False)
+        self._context, self._inner = context, inner
+
+    def update(self, x: tf.Tensor) -> None:
+        if self.mean.ref() not in self._context.frozen:
+            mean = tf.reduce_mean(tf.reshape(self(x), (-1, *self.mean.shape)), 0)
+            self.mean.assign_add((mean - self.mean) / self.batches.assign_add(1.0))
+
+    def __call__(self, x: tf.Tensor) -> tf.Tensor:
+        return self._inner(x)
+
+    def prediction(self, output: tf.Tensor) -> tf.Tensor:
+        rate = tf.clip_by_value(self.mean, self.RAREST, 1 - self.RAREST)
+        return output + tf.math.log(rate / (1 - rate) if isinstance(self._inner, Flags) else rate)
+
+    def invert(self, y: tf.Tensor) -> tf.Tensor:
+        return self._inner.invert(self.prediction(y))
 
 
 class Pixels(Transform):

@@ -1,6 +1,7 @@
 """Representation objectives: the loss that makes the latent state hold what was observed."""
 
 import math
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -58,12 +59,14 @@ class Reconstruction(Objective):
         sizes = FeatureSizes(model.rssm.latents.size, model.rssm.core.size, model.size)
         self.decoder = make_part(model.config, "decoder.type", context, model.shapes, sizes)
         self._shapes = self.decoder.images | self.decoder.vectors
+        self._transforms = MappingProxyType(model.scaling)  # The model owns them, and saves their statistics.
 
     def losses(self, targets: Tensors, observed: Observed) -> Tensors:
         losses, pixel_weight = {}, self.settings.pixel_weight
         weights = {"pixels": pixel_weight, "map": pixel_weight, "vector": self.settings.vector_weight}
-        for key, output in self.decoder(observed.features).items():
+        for key, decoded in self.decoder(observed.features).items():
             shape, target = self._shapes[key], targets[key]
+            output = self._transforms[key].prediction(decoded)
             weight = weights.get(shape.kind, 1.0)
             if shape.kind in ("ids", "discrete"):
                 terms = -target * per_group(tf.nn.log_softmax, output, shape.classes)

@@ -13,6 +13,7 @@ from dreamer.nets import Context, Dense, Mlp, Module, Optimizer, TwoHotHead, dis
 from dreamer.nets.scaling import Scaling
 from dreamer.nets.settings import ScalingSettings
 from dreamer.nets.transforms import CenteredPixels, Standardize, StandardizeReadings, symexp, symlog
+from dreamer.shapes import Shape
 from tests.helpers import changed, make_decoder, make_encoder, snapshot
 
 SETTINGS = {"lr": 0.1, "eps": 1e-5, "clip": 2.0, "wd": 0.01}
@@ -236,3 +237,13 @@ def test_each_hidden_layer_is_linear_then_its_norm_then_its_activation(act, norm
     for layer in mlp.hidden:
         y = acts[act](norms[norm](y @ layer.kernel.numpy()))
     assert mlp(tf.constant(x)).numpy() == pytest.approx(y @ mlp.output.kernel.numpy(), abs=1e-5)
+
+
+def test_an_untrained_decoder_predicts_the_base_rates_of_flags_and_categories():
+    shapes = {"flags": Shape((2,), "binary"), "ids": Shape((2,), "ids", (2, 3))}
+    scaling = Scaling(Context(), ScalingSettings(vector_transform="standardize"), shapes)
+    scaling.update_observations(
+        {"flags": np.uint8([[1, 1], [0, 1], [0, 1], [0, 0]]), "ids": np.uint8([[1, 2]] * 3 + [[0, 1]])}
+    )
+    assert scaling.scaling["flags"].invert(tf.zeros((1, 2))).numpy()[0] == pytest.approx([0.25, 0.75])
+    assert scaling.scaling["ids"].invert(tf.zeros((1, 5))).numpy().tolist() == [[1, 2]]

@@ -75,7 +75,9 @@ def test_a_worker_that_hangs_with_the_gil_ends_with_its_killed_parent():
 
 
 def test_ctrl_c_inside_an_import_that_swallows_it_ends_quietly(tmp_path):
-    module = "import time\nprint(flush=True)\nwhile True:\n try: time.sleep(900)\n except BaseException: pass\n"
+    module = (
+        "import gymnasium, time\nprint(flush=True)\nwhile True:\n try: time.sleep(900)\n except BaseException: pass\n"
+    )
     (tmp_path / "deaf.py").write_text(module)
     usual = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     process = start_script("dreamer/train.py", "--task", "deaf:Env-v0", cwd=tmp_path, **usual)

@@ -102,7 +102,7 @@ def test_a_seed_repeats_exactly_however_often_it_evaluates(tmp_path):
 
     first = weights("a")
     assert not changed(first, weights("b", eval_every=20, workers="process"))
-    assert "world_model.rssm.gru.kernel" in changed(first, weights("c", seed=1))
+    assert "world_model.rssm.prior_hidden.kernel" in changed(first, weights("c", seed=1))
 
 
 @pytest.mark.slow

@@ -172,7 +172,7 @@ def test_a_killed_run_is_named_with_its_signal_and_the_rest_is_reported(tmp_path
 
 
 def test_an_ablation_that_changes_nothing_is_pointed_out(tmp_path, capsys):
-    study = "configs: gym\ntasks: CartPole-v1\nvariants:\n  a:\n  b: {configs: gaussian_latents}\n"
+    study = "configs: gym\ntasks: CartPole-v1\nvariants:\n  a:\n  b: {configs: small}\n"
     with pytest.warns(UserWarning, match="b and a have the same settings"):
         run(tmp_path, capsys, study, "--dry_run")
 
