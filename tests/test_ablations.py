@@ -25,7 +25,9 @@ def gradients(preset="", **overrides):
     update(agent, random_batch(agent))
     behavior = agent.behaviors["task"]
     optimizers = {"": agent.model_opt, "actor.": behavior.actor_opt, "critic.": behavior.critic_opt}
-    return {prefix + name: m.numpy() for prefix, optimizer in optimizers.items() for name, m in optimizer.first.items()}
+    return {
+        prefix + name: m.numpy() for prefix, optimizer in optimizers.items() for name, m in optimizer.rule.first.items()
+    }
 
 
 def differing(ours, theirs):

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from dreamer.agents.base import Agent
 from dreamer.behaviors.base import Behavior, Setup
+from dreamer.behaviors.combinations import make_behavior
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
 from dreamer.nets import Context
@@ -49,7 +50,8 @@ class ModelFree(Agent):
         self.inputs = Scaling(context, ScalingSettings.of(config), self._shapes)
         encoder = functools.partial(make_part, config, "encoder.type", context, self.inputs.shapes)
         actions, discrete, layout = spaces.action.size, spaces.action.discrete, spaces.action.layout
-        task = behavior(Setup(context, config, encoder, actions, discrete, envs=envs, layout=layout, legal=self._legal))
+        setup = Setup(context, config, encoder, actions, discrete, envs=envs, layout=layout, legal=self._legal)
+        task = make_behavior(behavior, setup)
         self.behaviors, self.imitation = {"task": task}, None
         if config.imitation != "none":
             self.imitation = make_part(config, "imitation", context, encoder, actions, task.log_prob)

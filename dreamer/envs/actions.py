@@ -19,7 +19,7 @@ class ActionCodec:
     """Each discrete entry of the env's action is a part, with `counts[part]` choices.
 
     If `discrete_actions` is separate, each part gets a one-hot group. If it is joint, a single group chooses among
-    all their combinations. Auto is joint wherever that fits the limit.
+    all their combinations.
     """
 
     def __init__(
@@ -35,8 +35,7 @@ class ActionCodec:
         self.counts = tuple(int(count) for count in (self._high - self._low + 1)[~self._continuous])
 
         dims, combinations = int(self._continuous.sum()), math.prod(self.counts)
-        fits = not dims and combinations <= MAX_ACTIONS
-        self.joint = len(self.counts) > 1 and (discrete_actions == "joint" or (discrete_actions == "auto" and fits))
+        self.joint = len(self.counts) > 1 and discrete_actions == "joint"
         self.layout = ActionLayout((combinations,) if self.joint else self.counts, dims)
         self.size, self.discrete = self.layout.size, not dims
         if self.size > MAX_ACTIONS:

@@ -6,9 +6,6 @@ from collections.abc import Mapping, Sequence
 
 from dreamer.config import Config
 
-# The learners that have one head for each discrete part of an action.
-MULTI_HEAD_LEARNERS = {"actor_critic", "mpo", "a2c", "ppo", "trpo"}
-
 
 @dataclasses.dataclass(frozen=True)
 class Reading:
@@ -20,7 +17,7 @@ class Reading:
     cnn_keys: Sequence[str] = (".*",)  # The encoder's pattern, then any decoder's.
     mlp_keys: Sequence[str] = (".*",)
     keep_unread: bool = False  # A user's own class may look at keys that the built-in networks leave out.
-    discrete_actions: str = "separate"  # Or joint, or auto, which here means joint if that fits the limit.
+    discrete_actions: str = "separate"
     action_bounds: Sequence[float] = (0.0, 0.0)
     action_mask: str = "auto"
     mask_in_info: bool = False  # Spaces do not declare `info`, so this comes from the env's first reset.
@@ -31,8 +28,6 @@ class Reading:
         with_decoder = with_model and config.objective not in ("none", "barlow")
         coders = ("encoder", "decoder") if with_decoder else ("encoder",)
         batch_readers = ("world_model", "objective") if with_model else ("behavior",)
-        explorer = {config.explore_behavior or config.behavior} if config.explore != "none" else set()
-        separate = config.discrete_actions == "auto" and {config.behavior} | explorer <= MULTI_HEAD_LEARNERS
         return cls(
             infer_kinds=config.infer_kinds,
             observation_kinds=dict(config.section("observation_kinds")),
@@ -40,7 +35,7 @@ class Reading:
             cnn_keys=[config[f"{coder}.cnn_keys"] for coder in coders],
             mlp_keys=[config[f"{coder}.mlp_keys"] for coder in coders],
             keep_unread=any(":" in config[key] for key in batch_readers),
-            discrete_actions="separate" if separate else config.discrete_actions,
+            discrete_actions=config.discrete_actions,
             action_bounds=config.action_bounds,
             action_mask=config.action_mask,
         )

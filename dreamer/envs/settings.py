@@ -48,9 +48,9 @@ class TaskSettings(Settings):
         {}, "classes in each channel of ids: --observation_classes.board 11 6 3", between(1, 16_384), entries=(1,)
     )
     discrete_actions: str = setting(
-        "auto",
-        "one head for each discrete part, or one choice among all combinations; auto goes by the learner",
-        one_of("auto", "separate", "joint"),
+        "separate",
+        "one head for each discrete part, or one choice among all combinations",
+        one_of("separate", "joint"),
         when=GYM,
         earlier="joint",
     )

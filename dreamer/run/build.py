@@ -91,9 +91,11 @@ def fitting_behaviors(config: Config, spaces: Spaces) -> "dict[str, type[Behavio
 
 def _fitting_behavior(key: str, config: Config, spaces: Spaces) -> "type[Behavior]":
     """The class that a setting names, unless it needs something that this run cannot give it."""
+    from dreamer.behaviors.combinations import needs_combinations
+
     behavior, name = find_part(config, key), part_name(config, key)
     kind, real = spaces.action.layout.kind, config.agent == "model_free"
-    if kind not in behavior.action_kinds:
+    if kind not in behavior.action_kinds and not needs_combinations(behavior, spaces.action.layout):
         known = {other: find_part({key: other}, key) for other in BEHAVIORS.built_in}
         fitting = [other for other, cls in known.items() if kind in cls.action_kinds and not (real and cls.needs_model)]
         names = ", ".join(f"real_{other}" if real else other for other in fitting)

@@ -29,13 +29,12 @@ def test_a_joint_choice_reaches_every_combination():
     [
         ([5] * 8, "gym", {}, (5,) * 8),
         ([3, 2], "gym real_ppo", {}, (3, 2)),
-        ([3, 2], "gym qrdqn", {}, (6,)),
-        ([3, 2], "gym plan2explore", {"explore_behavior": "qrdqn"}, (6,)),
+        ([3, 2], "gym qrdqn", {}, (3, 2)),
         ([3, 2], "gym", {"discrete_actions": "joint"}, (6,)),
         ([5] * 8, "gym qrdqn", {}, (5,) * 8),
     ],
 )
-def test_the_layout_suits_the_learners(counts, presets, overrides, choices):
+def test_each_part_has_its_own_group_unless_a_setting_joins_them(counts, presets, overrides, choices):
     env = opened(Scripted(action_space=MultiDiscrete(counts)), presets, **overrides)
     assert env.spaces.action.layout.choices == choices
 

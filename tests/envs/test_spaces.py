@@ -60,8 +60,8 @@ actions = nested(boxes | choices)
 
 
 @settings(max_examples=200, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
-@given(observations, actions, st.sampled_from(["separate", "auto"]))
-@example(Dict(rest=TOO_LARGE), Discrete(2), "auto")
+@given(observations, actions, st.sampled_from(["separate", "joint"]))
+@example(Dict(rest=TOO_LARGE), Discrete(2), "joint")
 def test_random_spaces_give_valid_rows_and_actions_and_survive_json(observation_space, action_space, parts):
     try:
         env = RowEnv(Sampled(observation_space, action_space), 0, SIZE, reading=Reading(discrete_actions=parts))

@@ -1,5 +1,6 @@
 import itertools
 import math
+import re
 import shlex
 import shutil
 import signal
@@ -224,6 +225,8 @@ def test_a_killed_study_resumes_skips_what_is_finished_and_names_its_failure(tmp
     assert children and metrics(long)[-1]["agent_steps"] < 400
 
     result = run_script("scripts/ablate.py", study, "--out", out, "--jobs", 2)
-    assert result.returncode == 2 and "broken on tests.tasks:Faulty, seed 0: ZeroDivisionError" in result.stderr
+    assert result.returncode == 2 and re.search(
+        "broken on tests.tasks:Faulty, seed 0: .*ZeroDivisionError", result.stderr
+    )
     assert metrics(long, "replay_steps")[-1]["replay_steps"] == 400
     assert (quick / "launches.json").read_bytes() == finished
