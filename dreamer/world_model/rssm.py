@@ -79,8 +79,9 @@ class Rssm(Module):
 
     def state(self, features: tf.Tensor) -> RssmState:
         """The z and h that features [..., F] begin with."""
-        features = tf.cast(features[..., : self.size], self._context.dtype)
-        return RssmState(*tf.split(features, [self.latents.size, self.core.size], -1))
+        rest = [features.shape[-1] - self.size] if features.shape[-1] > self.size else []
+        parts = tf.split(tf.cast(features, self._context.dtype), [self.latents.size, self.core.size, *rest], -1)
+        return RssmState(*parts[:2])
 
 
 def swap_time(x: tf.Tensor) -> tf.Tensor:
