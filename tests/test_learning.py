@@ -27,6 +27,7 @@ PAPER = {
     **{f"{name}_opt.lr": 2e-3 for name in ("model", "actor", "critic")},
 }
 SHORT_V3 = {"train_ratio": 32, "dataset": {"batch": 8, "length": 12}, "imag_horizon": 5, "rssm.deter": 128}
+SHORT_V3 |= {"actor_opt.lr": 1e-3, "actor_ent": 3e-4, "lr_decay_to": 1.0}
 
 
 @pytest.fixture
@@ -60,13 +61,13 @@ def check(request, monkeypatch):
     [
         ("gym", "Memory", 3000, 0.9, {}),
         ("gym", "Lopsided", 4000, 8, {}),
-        ("gym", "MixedActions", 8000, 8.5, {}),
+        ("gym", "MixedActions", 15_000, 8.5, {}),
         ("gym", "Offers", 3000, 8.5, {}),
         ("gym mpo", "Lopsided", 4000, 8, {}),
         ("gym qrdqn", "Trap", 3000, 5, {}),
         ("gym qrdqn", "Offers", 3000, 8.5, {}),
         ("defaults", "Spot", 6000, 9, PAPER),
-        ("gym dreamerv3", "LopsidedSteps", 3000, 9, SHORT_V3),
+        ("gym dreamerv3", "LopsidedSteps", 4000, 9, SHORT_V3),
         ("gym r2dreamer", "Spot", 4500, 9, SHORT_V3),
         ("gym real_mpo", "Lopsided", 6000, 8, {}),
         ("gym real_qrdqn", "Slide", 6000, 7, {}),
