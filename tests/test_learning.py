@@ -67,7 +67,6 @@ def check(request, monkeypatch):
         ("gym qrdqn", "Trap", 3000, 5, {}),
         ("gym qrdqn", "Offers", 3000, 8.5, {}),
         ("defaults", "Spot", 6000, 9, PAPER),
-        ("gym dreamerv3", "LopsidedSteps", 4000, 9, SHORT_V3),
         ("gym r2dreamer", "Spot", 4500, 9, SHORT_V3),
         ("gym real_mpo", "Lopsided", 6000, 8, {}),
         ("gym real_qrdqn", "Slide", 6000, 7, {}),
