@@ -5,7 +5,8 @@
 # `python dreamer/train.py --help` lists every setting. Each is declared, with its default and its range, in the
 # settings.py beside the code that reads it.
 #
-# A `for SUITE:` block inside a preset applies to that suite alone. `based_on: NAME` puts that preset first.
+# A `for SUITE:` block inside a preset applies to that suite alone, and a `for images:` block to tasks whose observations
+# hold pixels. `based_on: NAME` puts that preset first.
 # Counts are agent steps, summed over environments, unless a comment names another unit.
 
 defaults: {}                 # the authors' DreamerV2
@@ -65,7 +66,7 @@ gym:
   log_keys_max: '^(is_)?success$'
   pred_discount: True
 
-# One block for every task that a CPU learns from vectors: gym and `dmc_proprio small`. See docs/recipe.md
+# What `gym` and `small` learn every task with, on a CPU. See docs/recipe.md
 
 recipe: &recipe
   steps: 1e5
@@ -120,78 +121,35 @@ recipe: &recipe
   mpo: {layers: 2, units: 64, states: 512, trace: 0.9, target_rate: 0.2, actor_opt.lr: 2e-3, critic_opt.lr: 2e-3}
   qrdqn: {layers: 2, units: 128, quantiles: 16, n_step: 8, opt.lr: 1e-3}
   disagreement: {models: 5, layers: 2, units: 64, opt.lr: 1e-3}
+  for images:
+    envs: 8
+    log_every: 2000
+    prefill: 4000
+    train_every: 8
+    lr_decay_to: 0.2
+    replay.prioritize_rewards: 0.25
+    smooth_images: 24
+    rssm: {core: gru, hidden: 128, deter: 192, modes: 1}
+    encoder: {type: flat, mlp_layers: [256]}
+    decoder: {type: flat, mlp_layers: [256], pixel_weight: 0.25}
+    reward_from_deter: True
+    loss_scales.reward: 10.0
+    discount: 0.98
+    actor.epsilon: 0.05
 
 # Sizes
 
 small:                       # learns on a laptop's CPU; gym is small already
-  for dmc_proprio: *recipe
-  for atari, dmc_vision:
-    log_every: 2000
-    pretrain: 100
-    replay.pick: rows
-    imag_every: 2
-    encoder: {cnn_depth: 16, mlp_layers: [128]}
-    decoder: {cnn_depth: 16, mlp_layers: [128]}
-    reward_head: {layers: 2, units: 128}
-    discount_head: {layers: 2, units: 256}
-    actor: {layers: 2, units: 128}
-    critic: {layers: 2, units: 128}
-    actor_ent: 3e-3
-    return_norm: True
-    slow_target_update: 1
-    mpo: {layers: 2, units: 256, states: 512, actor_opt.lr: 3e-4, critic_opt.lr: 1e-3}
-    qrdqn: {layers: 2, units: 256, opt.lr: 1e-3}
-    disagreement: {models: 5, layers: 2, units: 256}
+  for atari, dmc_vision, dmc_proprio: *recipe
   for atari:
-    steps: 5e5
-    envs: 8
-    precision: float32       # at this size, bfloat16 is slower on a CPU
-    eval_every: 1e5
+    steps: 2.5e5
+    eval_every: 5e4
     eval_eps: 4
-    prefill: 4000
-    train_every: 12
-    lr_decay_to: 0.2
-    dataset: {batch: 24, length: 10}
-    replay.prioritize_rewards: 0.75
-    discount: 0.97
-    imag_horizon: 8
-    shrink_images: 2
-    center_images: True
-    rssm: {hidden: 256, deter: 256, stoch: 32, discrete: 0}
-    reward_from_deter: True
-    pred_discount: False
-    loss_scales: {kl: 0.1, reward: 30.0}
-    model_opt.lr: 2e-3
-    actor_ent: 6e-3
-    actor_opt.lr: 5e-4
-    critic_opt.lr: 1e-3
-    slow_target_fraction: 0.1
-    mpo: {units: 128, reward_scale: 1.0, trace: 0.8, target_rate: 0.1, epsilon_discrete: 0.02, entropy: 0.1}
-    mpo.actor_opt.lr: 1e-3
-    qrdqn: {units: 128, quantiles: 16, reward_scale: 1.0, n_step: 5}
+    clip_rewards: tanh
   for dmc_vision:
-    steps: 1e5
-    envs: 4
-    lr_decay_to: 0.1
-    rssm: {hidden: 128, deter: 128, stoch: 16, discrete: 0}
-    kl.free: 0.0
-    actor.saturation_cost: 1e-2
-    slow_target_fraction: 0.2
-    encoder.cnn_depth: 12
-    decoder.cnn_depth: 12
+    eval_every: 2e4
+    eval_eps: 4
     dmc_shadow_size: 512
-    shrink_images: 2
-    center_images: True
-    prefill: 3000
-    pretrain: 300
-    train_every: 3
-    dataset: {batch: 8, length: 24}
-    imag_horizon: 15
-    loss_scales: {kl: 0.4, reward: 20.0}
-    model_opt.lr: 1.5e-3
-    actor.min_std: 0.3       # the model learns what actions do only if they vary
-    actor_opt.lr: 5e-4
-    critic_opt.lr: 1e-3
 
 debug:                       # ends in seconds, with an evaluation and both videos
   steps: 200
@@ -234,7 +192,8 @@ qrdqn:
 model_free:                  # what they share
   agent: model_free
   replay: {pick: rows, prioritize_rewards: 0.0}
-  encoder.act: elu
+  smooth_images: 0
+  encoder: {type: strided, act: elu}
   discount: 0.99
   pretrain: 1
   for gym, dmc_proprio:
@@ -513,6 +472,7 @@ dreamerv3:
   clip_rewards: identity
   normalize_rewards: False
   shrink_images: 1
+  smooth_images: 0
   center_images: False
   # The model's loss
   pred_discount: True

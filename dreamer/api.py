@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from dreamer.callbacks import Callback, Callbacks
+from dreamer.config import Config
 from dreamer.envs.suites import FACTORY_TASK, EnvFactory
 from dreamer.errors import UserError
 from dreamer.packing import without_left_out
@@ -37,8 +38,12 @@ def train_agent(
         raise UserError("Pass a function that makes the environment, such as `lambda: MyEnv()`, not the env itself.")
     named = {"task": FACTORY_TASK} if factory else {"task": env} if env else {}
     asked = {**named, **(overrides or {}), **settings}
-    config = resolve(presets, asked, config_file, named_task=not factory)
-    agent, folder = launch_run(config, factory, Callbacks(callbacks)), Path(config.logdir)
+
+    def config(**found: str) -> Config:
+        return resolve(presets, asked | found, config_file, named_task=not factory)
+
+    agent = launch_run(config(), factory, Callbacks(callbacks), for_images=lambda: config(has_images="true"))
+    folder = Path(agent.config.logdir)
     agent.set_step(checkpoints.newest_meta(folder)["agent_steps"])
     return TrainedAgent(agent, folder, factory)
 

@@ -55,6 +55,7 @@ VALUES = {
     "explore_behavior": ["mpo"],
     "world_model": ["tests.test_every_setting:WithOffset"],
     "replay.max_gb": [1e-7],
+    "smooth_images": [8],
     "ray.address": ["auto"],
 }
 # These act only across processes or launches, or in a report. Each has a test in that file.
@@ -68,6 +69,7 @@ TESTED_IN = {
     "mlflow": "run/test_callbacks.py",
     "ray.steps": "rollout/test_ray.py",
     "allow_changes": "run/test_training.py",
+    "has_images": "run/test_image_blocks.py",
     "label": "analysis/test_report.py",
 }
 KEYS = [*defaults_of(BUILT_IN), *(key for key in VALUES if key not in BUILT_IN)]
@@ -255,7 +257,6 @@ SCENES = {
     "airl": Scene(learn, "real_a2c airl", {"envs": 2, "discriminator.minibatches": 2}),
     "recurrent": Scene(learn, "real_qrdqn recurrent", acting("discrete")),
     "planner": Scene(learn, "planner", {"mppi": {"horizon": 2, "samples": 20, "proposals": 4, "elites": 4}}),
-    "centred images": Scene(learn, "defaults", {"center_images": True}),
     "graph": Scene(trace, "defaults", {"jit": True, "xla": "false"}),
     "run": Scene(run, "real_apex", SHORT_RUN | {"target_episodes": 2, "train_steps": 2}),
     "evaluation": Scene(run, "real_apex", SHORT_RUN | {"eval_eps": 1}),

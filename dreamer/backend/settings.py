@@ -1,11 +1,10 @@
 """The settings of how the agent is computed."""
 
 from dreamer.config import Config, Settings, setting
-from dreamer.config.ranges import between, one_of
+from dreamer.config.ranges import AUTO_FLAG, between, one_of
 from dreamer.errors import UserError
 
 PRECISIONS = one_of("auto", "float32", "bfloat16", "float16", **{"16": "float16", "32": "float32"})
-SPELLINGS = dict.fromkeys(("yes", "on", "1"), "true") | dict.fromkeys(("no", "off", "0"), "false")
 
 
 class BackendSettings(Settings):
@@ -22,7 +21,7 @@ class BackendSettings(Settings):
     xla: str = setting(
         "auto",
         "auto uses XLA on a GPU, and on a CPU for long float32 runs without convolutions",
-        one_of("auto", "true", "false", **SPELLINGS),
+        AUTO_FLAG,
         operational=True,
     )
     fast: bool = setting(True, "False computes everything in its plain form", operational=True)

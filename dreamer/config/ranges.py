@@ -45,6 +45,9 @@ NON_NEGATIVE = at_least(0)
 SHARE = between(0, 1)
 WIDTH = between(1, 65_536)
 DEPTH = between(0, 100)
+AUTO_FLAG = one_of(
+    "auto", "true", "false", yes="true", on="true", no="false", off="false", **{"1": "true", "0": "false"}
+)
 PATTERN = Range("a regular expression", _is_pattern)
 # A built-in name, or module:Class. The class may declare settings of its own.
 PART = Range("a name or module:Class", lambda _: True, lambda name: name if ":" in str(name) else str(name).lower())

@@ -90,7 +90,7 @@ class ObservationCodec:
         """A line for each key, with its kind and the network that reads it."""
         lines = []
         for key, shape in self.shapes.items():
-            network = "CNN" if shape.cnn else "MLP"
+            network = "image encoder" if shape.cnn else "MLP"
             use = f"read by the {network}" if self._reading.selects(key, shape.cnn) else "stored, read by no network"
             lines.append(f"{key}: {_text(shape, self.fields.get(key))}, {use}")
         lines += [f"{key}: ignored, since no network reads it" for key in self.unread]

@@ -42,6 +42,7 @@ class Spaces:
         self.masked = mask is not None
         self.observation = ObservationCodec(observation_space, max_size, self.reading, mask)
         self.shapes = self.observation.shapes
+        self.has_images = any(s.kind == "pixels" and self.reading.selects(key, s.cnn) for key, s in self.shapes.items())
         self.warnings += self.observation.warnings
 
     def row_type(self) -> np.dtype:

@@ -9,6 +9,7 @@ from dreamer.nets import transforms
 from dreamer.nets.context import Context
 from dreamer.nets.module import Module
 from dreamer.nets.settings import ScalingSettings
+from dreamer.nets.smoothing import SmoothedPixels
 from dreamer.shapes import Shape, Shapes
 
 MIN_SIDE = 8  # The least that a CNN reads.
@@ -19,8 +20,9 @@ class Scaling(Module):
     """A transform for each observation key, and one for rewards. `shapes` are those after shrinking any images."""
 
     def __init__(self, context: Context, settings: ScalingSettings, shapes: Shapes) -> None:
-        self.shapes = {key: _shrunk(Shape.of(shape), settings.shrink_images) for key, shape in shapes.items()}
-        self.scaling = {key: _transform(context, shape, settings) for key, shape in self.shapes.items()}
+        shrunk = {key: _shrunk(Shape.of(shape), settings.shrink_images) for key, shape in shapes.items()}
+        self.shapes = {key: _smoothed(shape, settings.smooth_images) for key, shape in shrunk.items()}
+        self.scaling = {key: _transform(context, shape, settings) for key, shape in shrunk.items()}
         normalized = settings.normalize_rewards
         self.reward_scaling = transforms.Standardize(context, center=False) if normalized else transforms.Transform()
         self.clip_reward = CLIPS[settings.clip_rewards]
@@ -48,11 +50,18 @@ def _shrunk(shape: Shape, factor: int) -> Shape:
     return Shape((shape[0] // factor, shape[1] // factor, shape[2]), "pixels", cnn=shape.cnn)
 
 
+def _smoothed(shape: Shape, side: int) -> Shape:
+    if shape.kind != "pixels" or not side:
+        return shape
+    return Shape((min(side, shape[0]), min(side, shape[1]), shape[2]), "pixels", cnn=shape.cnn)
+
+
 def _transform(context: Context, shape: Shape, settings: ScalingSettings) -> transforms.Transform:
     match shape.kind:
         case "pixels":
-            centered = transforms.StandardizedPixels if settings.standardize_images else transforms.CenteredPixels
-            pixels = centered(context, shape) if settings.center_images else transforms.Pixels()
+            pixels = transforms.CenteredPixels(context, shape) if settings.center_images else transforms.Pixels()
+            if settings.smooth_images:
+                pixels = SmoothedPixels(context, shape, _smoothed(shape, settings.smooth_images)[:2])
             return transforms.Shrunk(settings.shrink_images, pixels) if settings.shrink_images > 1 else pixels
         case "map":
             return transforms.StandardizeReadings(context, shape[-1:])

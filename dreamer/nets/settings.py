@@ -1,7 +1,9 @@
 """Settings that many networks and optimisers share."""
 
+from typing import Any
+
 from dreamer.config import Config, Settings, setting
-from dreamer.config.ranges import DEPTH, NON_NEGATIVE, PART, PATTERN, POSITIVE, SHARE, WIDTH, between, one_of
+from dreamer.config.ranges import DEPTH, NON_NEGATIVE, PART, PATTERN, POSITIVE, SHARE, WIDTH, Range, between, one_of
 from dreamer.config.schema import When
 from dreamer.errors import UserError
 
@@ -14,8 +16,14 @@ WITH_DECODER = When(
 )
 STRIDED = When("--encoder.type strided", lambda config: config.encoder.type not in ("pooled", "flat"))
 UPSAMPLED = When("--decoder.type upsampled", lambda config: config.decoder.type not in ("transposed", "flat"))
-CENTERED = When("--center_images True", lambda config: config.center_images)
+UNSMOOTHED = When("--smooth_images 0", lambda config: not config.smooth_images)
+SMOOTH_SIDE = Range("0, or at least 8", lambda side: side == 0 or side >= 8)
 NORMS = one_of("none", "layer", "rms", "first")
+
+
+def _cnn_depth(section: str) -> Any:
+    when = When(f"convolutions, and {section}.type is flat", lambda config: config[f"{section}.type"] != "flat")
+    return setting(48, "channels of the outermost convolution", between(1, 1024), when=when)
 
 
 class LayerSettings(Settings):
@@ -36,7 +44,7 @@ class HeadSettings(MlpSettings):
 class CoderSettings(LayerSettings):
     cnn_keys: str = setting(".*", "which images", PATTERN)
     mlp_keys: str = setting(".*", "which other observation keys", PATTERN)
-    cnn_depth: int = setting(48, "channels of the outermost convolution", between(1, 1024))
+    cnn_depth: int  # Each side declares it, since each can do without convolutions.
     mlp_layers: tuple[int, ...] = setting((400,) * 4, "the width of each hidden layer", WIDTH)
 
 
@@ -44,6 +52,7 @@ class EncoderSettings(CoderSettings, section="encoder"):
     """Encoder"""
 
     type: str = setting("strided", "strided (DreamerV2), pooled (DreamerV3), flat (an MLP) or module:Class", PART)
+    cnn_depth: int = _cnn_depth("encoder")
     pad: bool = setting(
         True, "pad images so that strided convolutions read their edges; never 64x64", when=STRIDED, earlier=False
     )
@@ -53,6 +62,7 @@ class DecoderSettings(CoderSettings, section="decoder", when=WITH_DECODER):
     """Decoder"""
 
     type: str = setting("transposed", "transposed (DreamerV2), upsampled (DreamerV3), flat or module:Class", PART)
+    cnn_depth: int = _cnn_depth("decoder")
     units: int = setting(400, "z passes through a layer of twice this width", WIDTH, when=UPSAMPLED)
     sigmoid: bool = setting(False, "squash predicted pixels into their range")
     loss: str = setting("gaussian", "squared leaves out its half and its constant", one_of("gaussian", "squared"))
@@ -60,8 +70,8 @@ class DecoderSettings(CoderSettings, section="decoder", when=WITH_DECODER):
     vector_weight: float = setting(1.0, "multiplies those of vectors", POSITIVE)
 
     def check(self, config: Config) -> None:
-        if self.sigmoid and config.center_images:
-            raise UserError("decoder.sigmoid needs pixels in a fixed range. Set it or center_images to False.")
+        if self.sigmoid and (config.center_images or config.smooth_images):
+            raise UserError("decoder.sigmoid needs pixels in a fixed range: no center_images, and no smooth_images.")
 
 
 class ScalingSettings(Settings):
@@ -75,9 +85,11 @@ class ScalingSettings(Settings):
         one_of("identity", "symlog", "standardize"),
     )
     shrink_images: int = setting(1, "average images over squares of this side", POSITIVE)
-    center_images: bool = setting(False, "subtract the mean image, and count pixels in units of 64 levels, not 255")
-    standardize_images: bool = setting(
-        False, "scale each pixel by its spread, and give all tasks' images one total variance", when=CENTERED
+    smooth_images: int = setting(
+        0, "amplify what moves in images, and blur them to at most this many pixels a side; 0 is off", SMOOTH_SIDE
+    )
+    center_images: bool = setting(
+        False, "subtract the mean image, and count pixels in units of 64 levels, not 255", when=UNSMOOTHED
     )
     init: str = setting("glorot", "initial weights: Glorot uniform, or LeCun normal", one_of("glorot", "lecun"))
 

@@ -36,10 +36,6 @@ class Transform(Module):
         """The means or logits that a decoder's output stands for."""
         return output
 
-    def loss_weight(self) -> tf.Tensor | float:
-        """A factor on the decoder's loss."""
-        return 1.0
-
 
 class Symlog(Transform):
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
@@ -186,43 +182,10 @@ class CenteredPixels(Transform):
             self.mean.assign_add((mean - self.mean) / self.batches.assign_add(1.0))
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
-        return (tf.cast(x, tf.float32) - self.mean) / self._unit()
+        return (tf.cast(x, tf.float32) - self.mean) / self.UNIT
 
     def invert(self, y: tf.Tensor) -> tf.Tensor:
-        return tf.saturate_cast(tf.round(y * self._unit() + self.mean), tf.uint8)
-
-    def _unit(self) -> tf.Tensor | float:
-        return self.UNIT
-
-
-class StandardizedPixels(CenteredPixels):
-    """Each pixel also gets a unit that follows its own spread, so a ball counts even where it is rarely seen.
-
-    The loss is weighted so that every task's images have the same total variance. One KL weight then suits a game with
-    two paddles as well as one whose whole screen scrolls.
-    """
-
-    LEAST_UNIT, LIMIT = 8.0, 10.0  # In gray levels, and in units.
-    TOTAL_VARIANCE, LEAST_VARIANCE = 500.0, 10.0
-
-    def __init__(self, context: Context, shape: tuple[int, ...]) -> None:
-        super().__init__(context, shape)
-        self.variance = tf.Variable(tf.zeros(shape), trainable=False)
-
-    def update(self, x: tf.Tensor) -> None:
-        super().update(x)
-        if self.mean.ref() not in self._context.frozen:
-            deviation = tf.cast(tf.reshape(x, (-1, *self.mean.shape)), tf.float32) - self.mean
-            self.variance.assign_add((tf.reduce_mean(deviation**2, 0) - self.variance) / self.batches)
-
-    def __call__(self, x: tf.Tensor) -> tf.Tensor:
-        return tf.clip_by_value(super().__call__(x), -self.LIMIT, self.LIMIT)
-
-    def loss_weight(self) -> tf.Tensor:
-        return self.TOTAL_VARIANCE / (self.LEAST_VARIANCE + tf.reduce_sum(self.variance / self._unit() ** 2))
-
-    def _unit(self) -> tf.Tensor:
-        return 2 * tf.sqrt(self.variance) + self.LEAST_UNIT
+        return tf.saturate_cast(tf.round(y * self.UNIT + self.mean), tf.uint8)
 
 
 class Shrunk(Transform):
@@ -239,9 +202,6 @@ class Shrunk(Transform):
 
     def invert(self, y: tf.Tensor) -> tf.Tensor:
         return tf.repeat(tf.repeat(self.inner.invert(y), self._factor, -2), self._factor, -3)
-
-    def loss_weight(self) -> tf.Tensor | float:
-        return self.inner.loss_weight()
 
     def _average(self, x: tf.Tensor) -> tf.Tensor:
         """Sums of slices, because XLA pools images with few channels several times more slowly on a CPU."""

@@ -25,6 +25,7 @@ class Thought(NamedTuple):
     latents: np.ndarray | None = None  # The distribution of z, as in `Inference`.
     recurrent: np.ndarray | None = None  # h
     observation: dict[str, np.ndarray] | None = None
+    seen: dict[str, np.ndarray] | None = None  # What is left of the real images after shrinking or smoothing.
 
 
 class Thoughts(NamedTuple):
@@ -108,6 +109,8 @@ class DreamingMind(Mind):
             posterior, prior = observed.posterior[0], model.rssm.prior(model.rssm.state(dream).deter)
             distributions = parameters(latents, posterior), prior_parameters(latents, prior)
         sides = [tf.nest.map_structure(lambda x, index=index: x[index], fields) for index in (0, 1)]
+        images = {key: model.scaling[key] for key, shape in model.shapes.items() if shape.kind == "pixels"}
+        sides[0]["seen"] = {key: scaling.invert(scaling(row[key][None]))[0] for key, scaling in images.items()}
         both = [side | {"latents": each[0]} for side, each in zip(sides, distributions, strict=True)]
         return both, latents.kl(posterior, observed.prior[0])[0]
 

@@ -16,15 +16,15 @@ COLORS = np.frombuffer(bytes.fromhex(HEX), np.uint8).reshape(-1, 3).astype(np.fl
 DIFFERENCE = np.array([1.0, 0.42, 0.55])
 
 
-def frames(shape: Shape, real: np.ndarray, dream: np.ndarray | None, shrink: int) -> dict[str, str]:
-    """The pictures of one grid [H, W, C]: `real`, and if there is a dream of it, `dream` and `difference`."""
+def frames(shape: Shape, real: np.ndarray, dream: np.ndarray | None, seen: np.ndarray) -> dict[str, str]:
+    """The pictures of one grid [H, W, C]: `real`, and if there is a dream of it, `dream` and `difference`.
+
+    The difference is from the grid as the model has `seen` it, since detail that is hidden from it is no error.
+    """
     pictures = {"real": _colored(shape, real, real)}
     if dream is not None:
         pictures["dream"] = _colored(shape, dream, real)
-        target = pictures["real"]
-        if shape.kind == "pixels":  # Detail that `shrink_images` hides from the model is no error of its dream.
-            target = resize(target, (shape[0] // shrink, shape[1] // shrink)).repeat(shrink, 0).repeat(shrink, 1)
-        distance = np.abs(target - pictures["dream"]).max(-1, keepdims=True)
+        distance = np.abs(_colored(shape, seen, real) - pictures["dream"]).max(-1, keepdims=True)
         pictures["difference"] = np.minimum(2 * distance, 255) * DIFFERENCE
     return {name: _data_url(picture.astype(np.uint8)) for name, picture in pictures.items()}
 

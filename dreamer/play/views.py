@@ -63,10 +63,10 @@ class Views:
         """What is shown of the one step that the page stands at."""
         spaces, (real, dream, _) = self._session.spaces, moment.thoughts
         sides, dreamt = [real, dream] if dream else [real], (dream and dream.observation) or {}
-        shrink = self._session.config.shrink_images
+        seen = moment.row | (real.seen or {})
         return {
             "grids": [
-                {"key": key, **pictures.frames(spaces.shapes[key], moment.row[key], dreamt.get(key), shrink)}
+                {"key": key, **pictures.frames(spaces.shapes[key], moment.row[key], dreamt.get(key), seen[key])}
                 for key in self._grids[:MAX_GRIDS]
             ],
             "rendering": moment.rendering,

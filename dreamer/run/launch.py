@@ -5,7 +5,7 @@ import dataclasses
 import errno
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -57,8 +57,16 @@ class Launch:
     demos: Sampler | None
 
 
-def launch_run(config: Config, factory: EnvFactory | None = None, callbacks: Callbacks | None = None) -> "Agent":
-    """Start or resume the run in `config.logdir`. Nothing is written until the agent is known to work."""
+def launch_run(
+    config: Config,
+    factory: EnvFactory | None = None,
+    callbacks: Callbacks | None = None,
+    for_images: Callable[[], Config] | None = None,
+) -> "Agent":
+    """Start or resume the run in `config.logdir`. Nothing is written until the agent is known to work.
+
+    If a new run's environments turn out to hold pixels, it starts over with the config that `for_images` gives.
+    """
     folder = Path(config.logdir)
     check_names(config)
     trackers, callbacks = chosen_trackers(config), callbacks or Callbacks()
@@ -69,6 +77,9 @@ def launch_run(config: Config, factory: EnvFactory | None = None, callbacks: Cal
             stack.enter_context(locked(folder))
         number, env_stack = next_number(folder), stack.enter_context(contextlib.ExitStack())
         envs, eval_envs = _build_envs(config, number, factory, env_stack)
+        if for_images and not number and config.has_images == "auto" and envs.spaces.has_images:
+            stack.close()
+            return launch_run(for_images(), factory, callbacks)
         check_memory(config, envs.spaces.row_type().itemsize)
         check_device(config)
         with explaining_device_errors():

@@ -1,5 +1,6 @@
 """From what a user asks for to the config of one run, with its folder and its label."""
 
+import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -24,9 +25,9 @@ def resolve(
     weights or episodes, gets that release's presets, so that it means what it meant then.
     """
 
-    def under(version: int) -> tuple[Config, Config]:
+    def under(version: int, **found: str) -> tuple[Config, Config]:
         """The config, and the one that the presets alone give."""
-        config = load_config(presets, {"preset_version": version, **overrides}, config_file)
+        config = load_config(presets, {"preset_version": version, **overrides, **found}, config_file)
         if named_task:
             config = config.replace({"task": standard_task(config)})
         else:
@@ -43,7 +44,9 @@ def resolve(
             version = earlier
             break
     config, plain = under(version)
-    check_name(Path(config.logdir))
+    check_name(folder := Path(config.logdir))
+    if config.has_images == "auto" and os.path.isfile(folder / "config.yaml"):
+        config, plain = under(version, has_images=read_config(folder).has_images)
     _warn_of_idle_settings(config, plain)
     return config
 

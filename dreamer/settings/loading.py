@@ -25,6 +25,7 @@ from dreamer.settings.run import PRESET_VERSION
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the file inside the package, a checkout beside it.
 CONFIGS = next(path for path in (PACKAGE / "configs.yaml", PACKAGE.parent / "configs.yaml") if path.exists())
+IMAGES = "images"  # As in `for images:`.
 
 # Settings of the authors' DreamerV2 that have another form here, or none.
 RETIRED = (
@@ -41,6 +42,7 @@ class Stacked(NamedTuple):
     chosen: set[str]  # The keys that the user has set, as opposed to a built-in preset.
     suite: str
     version: int
+    has_images: str
 
 
 def load_config(
@@ -62,7 +64,7 @@ def preset_config(configs: Sequence[str], config: Config, config_file: str | Pat
 
     It knows the settings of the parts that flags have named. It is not checked, since flags may complete it.
     """
-    given = [Entry(key, config[key], "") for key in ("task", "suite", "preset_version")]
+    given = [Entry(key, config[key], "") for key in ("task", "suite", "preset_version", "has_images")]
     groups = [*GROUPS, *own_groups([Entry(key, value, "") for key, value in config.items()])]
     return _with_implied(_build(stack_entries(configs, given, config_file), groups), ())
 
@@ -86,16 +88,19 @@ def stack_entries(configs: Sequence[str], given: Sequence[Entry], config_file: s
     presets = all_presets(config_file, version)
     stacked, used = stack(configs, presets)
 
-    def opened(entries: Iterable[Entry], suite: str = "") -> list[Entry]:
+    def opened(entries: Iterable[Entry], *blocks: str) -> list[Entry]:
         # A suite's name always means the suite, although there is a preset of that name too.
-        return list(open_blocks(entries, {suite, *used.difference(SUITES)}, presets))
+        return list(open_blocks(entries, {*blocks, *used.difference(SUITES)}, {*presets, IMAGES}))
 
-    suite = _suite(opened([*presets["defaults"], *stacked, *given]))
-    entries = opened([*presets["defaults"], *stacked], suite)
+    outside_blocks = opened([*presets["defaults"], *stacked, *given])
+    suite = _suite(outside_blocks)
+    has_images = _has_images(outside_blocks, suite)
+    blocks = (suite, IMAGES) if has_images == "true" else (suite,)
+    entries = opened([*presets["defaults"], *stacked], *blocks)
     for key, _, origin in entries:
         if key == "preset_version":
             raise UserError(f"{origin}preset_version chooses the presets, so give it as a flag.")
-    entries += opened(given, suite)
+    entries += opened(given, *blocks)
     imitation = _peek(entries, "imitation")
     if imitation != "none" and _peek(entries, "agent") == "dreamer" and "imitation_learner" not in configs:
         # Imitation needs a model-free learner, and no preset has named one.
@@ -103,7 +108,7 @@ def stack_entries(configs: Sequence[str], given: Sequence[Entry], config_file: s
         return stack_entries([*configs[:at], "imitation_learner", *configs[at:]], given, config_file)
     built_in = f"{CONFIGS}, ", f"{PACKAGE / 'settings'}"
     chosen = {entry.key for entry in entries if not entry.origin.startswith(built_in)}
-    return Stacked(entries, opened(presets["defaults"]), chosen, suite, version)
+    return Stacked(entries, opened(presets["defaults"]), chosen, suite, version, has_images)
 
 
 def all_presets(config_file: str | Path | None, version: int = PRESET_VERSION) -> Presets:
@@ -151,6 +156,13 @@ def _suite(entries: Sequence[Entry]) -> str:
     return {"atari": "atari", "dmc": "dmc_vision"}.get(_peek(entries, "task").split("_")[0], "gym")
 
 
+def _has_images(entries: Sequence[Entry], suite: str) -> str:
+    """Only a Gymnasium task leaves it open, until a run has made its environments."""
+    if (has_images := _peek(entries, "has_images")) != "auto":
+        return has_images
+    return {"atari": "true", "dmc_vision": "true", "dmc_proprio": "false"}.get(suite, "auto")
+
+
 def _build(stacked: Stacked, groups: Sequence[type[Settings]]) -> Config:
     declared = _declared(groups, stacked.defaults)
     values = defaults_of(declared, earlier=stacked.version < PRESET_VERSION)
@@ -162,7 +174,8 @@ def _build(stacked: Stacked, groups: Sequence[type[Settings]]) -> Config:
                 del values[replaced]
             arguments.add(entry.key)
         values[entry.key] = _parse(entry, declared)
-    config = Config(values | {"suite": stacked.suite, "preset_version": stacked.version})
+    values |= {"suite": stacked.suite, "preset_version": stacked.version, "has_images": stacked.has_images}
+    config = Config(values)
     for group in groups:
         config = config.replace(group.of(config).adjusted(config, stacked.chosen))
     return config

@@ -3,7 +3,7 @@
 import math
 
 from dreamer.config import Config, Settings, setting
-from dreamer.config.ranges import NON_NEGATIVE, PATTERN, POSITIVE, SHARE, between, one_of
+from dreamer.config.ranges import AUTO_FLAG, NON_NEGATIVE, PATTERN, POSITIVE, SHARE, between, one_of
 from dreamer.config.schema import When
 from dreamer.errors import UserError
 
@@ -41,6 +41,9 @@ class FolderSettings(Settings):
         between(1, PRESET_VERSION),
         operational=True,
         earlier=1,
+    )
+    has_images: str = setting(
+        "auto", "whether the presets' `for images:` blocks apply; auto looks at the task", AUTO_FLAG, operational=True
     )
     save_every: float = setting(600.0, "seconds between checkpoints", POSITIVE, operational=True)
     keep_checkpoints: int = setting(3, "besides the best by evaluation", POSITIVE, operational=True)

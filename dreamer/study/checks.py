@@ -48,7 +48,8 @@ def checked_configs(jobs: Sequence[Job]) -> list[Config]:
     for job in jobs:
         with _naming(job):
             # Seeds share a config, unless their folders were written under different presets.
-            key = job.label, job.task, _has_started(job) and read_config(job.folder).preset_version
+            stored = read_config(job.folder) if _has_started(job) else None
+            key = job.label, job.task, stored and (stored.preset_version, stored.has_images)
             if key not in shared:
                 shared[key] = job, _config(job)
             configs.append(shared[key][1].replace({"seed": job.seed, "logdir": str(job.folder)}))

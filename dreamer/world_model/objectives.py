@@ -68,7 +68,7 @@ class Reconstruction(Objective):
         for key, decoded in self.decoder(observed.features).items():
             shape, target = self._shapes[key], targets[key]
             output = self._transforms[key].prediction(decoded)
-            weight = weights.get(shape.kind, 1.0) * self._transforms[key].loss_weight()
+            weight = weights.get(shape.kind, 1.0)
             if shape.kind in ("ids", "discrete"):
                 terms = -target * per_group(tf.nn.log_softmax, output, shape.classes)
             elif shape.kind == "binary":

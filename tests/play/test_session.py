@@ -185,5 +185,5 @@ def test_a_change_in_any_kind_of_grid_shows(kind, channels):
     real = np.zeros((8, 8, channels), np.uint8)
     real[0, 0] = 1
     dream, shape = real[::-1], Shape(real.shape, kind, [2] * channels)
-    same, other = (pictures.frames(shape, real, each, 1) for each in (real, dream))
+    same, other = (pictures.frames(shape, real, each, real) for each in (real, dream))
     assert same["real"] == same["dream"] != other["dream"] and same["difference"] != other["difference"]

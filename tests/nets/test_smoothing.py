@@ -1,0 +1,78 @@
+"""The transform of `smooth_images`."""
+
+import numpy as np
+import pytest
+import scipy.fft
+
+from dreamer import UserError, load_config
+from dreamer.nets import Context
+from dreamer.nets.smoothing import TOTAL_VARIANCE, SmoothedPixels, cosines
+from tests.helpers import IMAGE, make_agent, random_batch, update
+
+SHAPE = (32, 40, 3)
+
+
+def fitted(video, size=(16, 16)):
+    transform = SmoothedPixels(Context(0, "float32"), SHAPE, size)
+    transform.update(video)
+    return transform
+
+
+def dots(rows, columns, level=255):
+    frames = np.zeros((*np.shape(rows), *SHAPE), np.uint8)
+    frames[(*np.indices(np.shape(rows)), rows, columns)] = level
+    return frames
+
+
+def flying_dot(level=255):
+    random = np.random.default_rng(0)
+    return dots(*(random.integers(0, side, (4, 2000)) for side in SHAPE[:2]), level)
+
+
+def test_the_cosines_are_scipys():
+    assert cosines(20, 8) == pytest.approx(scipy.fft.dct(np.eye(20), norm="ortho", axis=0)[:8])
+
+
+@pytest.mark.parametrize(
+    "video", [flying_dot(), flying_dot(100), np.random.default_rng(0).integers(0, 256, (4, 9, *SHAPE))]
+)
+def test_every_task_gets_the_same_variance(video):
+    smoothed = fitted(video)(video).numpy()
+    assert smoothed.shape == (*video.shape[:2], 16, 16, 3)
+    assert smoothed.var((0, 1)).sum() == pytest.approx(TOTAL_VARIANCE, rel=0.05)
+
+
+def test_a_near_miss_costs_less_than_a_far_one():
+    truth, *misses = fitted(flying_dot())(dots([16] * 4, [20, 21, 23, 32])).numpy()
+    near, middle, far = (np.sum((miss - truth) ** 2) for miss in misses)
+    assert 2 * near < middle < far
+
+
+def test_what_flickers_outweighs_what_differs_only_between_episodes():
+    video = np.zeros((4, 10, *SHAPE), np.uint8)
+    video[:, ::2, 8:24, 4:12] = 200
+    video[::2, :, 8:24, 28:36] = 200
+    variance = fitted(video)(video).numpy().var((0, 1))
+    assert variance[:, :8].sum() > 10 * variance[:, 8:].sum()
+
+
+def test_without_a_cut_the_pixels_come_back():
+    video = np.random.default_rng(0).integers(0, 256, (4, 9, *SHAPE), np.uint8)
+    transform = fitted(video, SHAPE[:2])
+    assert np.array_equal(transform.invert(transform(video)), video)
+
+
+@pytest.mark.parametrize("precision", ["float32", "float16"])
+def test_a_screen_that_never_changes_does_no_harm(precision):
+    agent = make_agent("gym debug", {"has_images": True, "precision": precision}, IMAGE)
+    batch = random_batch(agent)
+    still = batch | {"image": np.full_like(batch["image"], 7)}
+    for each in (still, still, batch):
+        assert np.isfinite(update(agent, each)["image_error"])
+
+
+def test_settings_that_cannot_work_are_refused():
+    with pytest.raises(UserError, match="smooth_images must be 0, or at least 8"):
+        load_config(["gym"], {"smooth_images": 4})
+    with pytest.raises(UserError, match="sigmoid needs pixels in a fixed range"):
+        load_config(["dreamerv3"], {"smooth_images": 24})
