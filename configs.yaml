@@ -108,6 +108,7 @@ recipe: &recipe
   actor.log_barrier: True
   actor.epsilon: 0.2
   actor.eval_sample: discrete
+  actor.eval_temperature: 0.5
   critic: {layers: 2, units: 128, act: silu, norm: first, zero_init: True}
   actor_opt.lr: 1e-3
   critic_opt.lr: 2e-3
@@ -493,6 +494,7 @@ dreamerv3:
   actor.log_barrier: False
   actor.epsilon: 0.0
   actor.eval_sample: all
+  actor.eval_temperature: 1.0
   return_norm: True
   slow_critic: regularizer
   slow_target_update: 1

@@ -82,6 +82,8 @@ class ActorCritic(Behavior):
         discrete = policy.discrete
         if mode == "train" and (epsilon := self.settings.actor.epsilon):  # The model has to see every action's effect.
             discrete = [part.with_uniform(epsilon * self.setup.context.lr_factor) for part in discrete]
+        if mode != "train":
+            discrete = [part.with_temperature(self.settings.actor.eval_temperature) for part in discrete]
         parts = [part.mode() if sampled == "none" else part.sample(noise) for part in discrete]
         if policy.continuous:
             parts.append(policy.continuous.sample(noise) if sampled == "all" else policy.continuous.mode())

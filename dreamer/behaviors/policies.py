@@ -47,6 +47,9 @@ class Categorical:
         uniform = Categorical(tf.zeros_like(self.logits), self.legal).probs()
         return Categorical(tf.math.log((1 - share) * self.probs() + share * uniform), self.legal)
 
+    def with_temperature(self, temperature: float) -> "Categorical":
+        return Categorical(self.logits / temperature, self.legal)
+
     def sample(self, noise: tf.random.Generator) -> tf.Tensor:
         return sample_one_hot(self.probs(), noise.uniform(tf.shape(self.logits)[:-1]))
 

@@ -14,6 +14,7 @@ THROUGH_TRUNCATION = When(
     "the dynamics gradient of a truncated normal",
     lambda config: config.actor.dist == "trunc_normal" and config.actor_grad != "reinforce",
 )
+SAMPLED = When("--actor.eval_sample discrete or all", lambda config: config.actor.eval_sample != "none")
 N_STEP, COUNT = between(1, 1000), between(1, 10_000)
 
 
@@ -64,6 +65,7 @@ class ActorSettings(MlpSettings):
     eval_sample: str = setting(
         "none", "which actions evaluation samples; the others are the most likely", one_of("none", "discrete", "all")
     )
+    eval_temperature: float = setting(1.0, "divides the logits that evaluation samples from", POSITIVE, when=SAMPLED)
 
 
 class ActorCriticSettings(Settings, when=with_learner("actor_critic")):

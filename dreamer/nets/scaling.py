@@ -56,12 +56,16 @@ def _smoothed(shape: Shape, side: int) -> Shape:
     return Shape((min(side, shape[0]), min(side, shape[1]), shape[2]), "pixels", cnn=shape.cnn)
 
 
+def _pixels(context: Context, shape: Shape, settings: ScalingSettings) -> transforms.Transform:
+    if settings.smooth_images:
+        return SmoothedPixels(context, shape, _smoothed(shape, settings.smooth_images)[:2])
+    return transforms.CenteredPixels(context, shape) if settings.center_images else transforms.Pixels()
+
+
 def _transform(context: Context, shape: Shape, settings: ScalingSettings) -> transforms.Transform:
     match shape.kind:
         case "pixels":
-            pixels = transforms.CenteredPixels(context, shape) if settings.center_images else transforms.Pixels()
-            if settings.smooth_images:
-                pixels = SmoothedPixels(context, shape, _smoothed(shape, settings.smooth_images)[:2])
+            pixels = _pixels(context, shape, settings)
             return transforms.Shrunk(settings.shrink_images, pixels) if settings.shrink_images > 1 else pixels
         case "map":
             return transforms.StandardizeReadings(context, shape[-1:])

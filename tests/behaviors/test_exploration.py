@@ -42,3 +42,13 @@ def test_random_actions_come_when_collecting_alone_and_get_rarer_with_the_learni
     for steps, mode, share in ((0, "train", 0.3), (100, "train", 0.15), (0, "eval", 0)):
         agent.set_step(steps)
         assert 1 - agent.policy(seen, None, mode)[0][:, 0].mean() == pytest.approx(share, abs=0.015)
+
+
+def test_the_temperature_sharpens_the_policy_in_evaluation_alone():
+    agent = make_agent("debug", {"actor": {"eval_sample": "discrete", "eval_temperature": 0.5}, "jit": False})
+    output = agent.behaviors["task"].actor.output
+    output.kernel.assign(0 * output.kernel)
+    output.bias.assign(np.log([3, 1, 1, 1], dtype=np.float32))
+    seen = {"state": np.zeros((10_000, 3), np.float32), "is_first": np.ones(10_000, bool)}
+    for mode, share in (("train", 3 / 6), ("eval", 9 / 12)):
+        assert agent.policy(seen, None, mode)[0][:, 0].mean() == pytest.approx(share, abs=0.015)
