@@ -125,7 +125,6 @@ recipe: &recipe
   for images:
     envs: 8
     log_every: 2000
-    prefill: 4000
     train_every: 8
     lr_decay_to: 0.2
     replay.prioritize_rewards: 0.25

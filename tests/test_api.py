@@ -118,7 +118,7 @@ def test_a_whole_agent_is_transferred(agent, tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({}, r"world_model.rssm.deter_input.kernel is \(12, 16\) there and \(16, 16\) here"),
+        ({}, r"world_model.rssm.gru.kernel is \(28, 36\) there and \(32, 48\) here"),
         ({"rssm.deter": 12, "freeze": "world_model.encodr"}, "Did you mean world_model.encoder"),
         ({"rssm.deter": 12, "vector_transform": "symlog"}, "trained with vector_transform standardize"),
     ],

@@ -63,7 +63,7 @@ def check(request, monkeypatch):
         ("gym", "Lopsided", 4000, 8, {}),
         ("gym", "MixedActions", 15_000, 8.5, {}),
         ("gym", "Offers", 3000, 8.5, {}),
-        ("gym", "Spot", 3000, 9, {"prefill": 1000}),
+        ("gym", "Spot", 3000, 9, {}),
         ("gym mpo", "Lopsided", 4000, 8, {}),
         ("gym qrdqn", "Trap", 3000, 5, {}),
         ("gym qrdqn", "Offers", 3000, 8.5, {}),

@@ -77,7 +77,8 @@ def launch_run(
             stack.enter_context(locked(folder))
         number, env_stack = next_number(folder), stack.enter_context(contextlib.ExitStack())
         envs, eval_envs = _build_envs(config, number, factory, env_stack)
-        if for_images and not number and config.has_images == "auto" and envs.spaces.has_images:
+        undecided = config.suite == "gym" and config.has_images == "auto" and not number
+        if for_images and undecided and envs.spaces.has_images:
             stack.close()
             return launch_run(for_images(), factory, callbacks)
         check_memory(config, envs.spaces.row_type().itemsize)

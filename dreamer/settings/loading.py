@@ -94,8 +94,10 @@ def stack_entries(configs: Sequence[str], given: Sequence[Entry], config_file: s
 
     outside_blocks = opened([*presets["defaults"], *stacked, *given])
     suite = _suite(outside_blocks)
-    has_images = _has_images(outside_blocks, suite)
-    blocks = (suite, IMAGES) if has_images == "true" else (suite,)
+    has_images = _peek(outside_blocks, "has_images")
+    # A Gymnasium task stays at auto, and so without images, until a run has made its environments.
+    with_images = suite in ("atari", "dmc_vision") if has_images == "auto" else has_images == "true"
+    blocks = (suite, IMAGES) if with_images else (suite,)
     entries = opened([*presets["defaults"], *stacked], *blocks)
     for key, _, origin in entries:
         if key == "preset_version":
@@ -154,13 +156,6 @@ def _suite(entries: Sequence[Entry]) -> str:
     if (suite := _peek(entries, "suite")) != "auto":
         return suite
     return {"atari": "atari", "dmc": "dmc_vision"}.get(_peek(entries, "task").split("_")[0], "gym")
-
-
-def _has_images(entries: Sequence[Entry], suite: str) -> str:
-    """Only a Gymnasium task leaves it open, until a run has made its environments."""
-    if (has_images := _peek(entries, "has_images")) != "auto":
-        return has_images
-    return {"atari": "true", "dmc_vision": "true", "dmc_proprio": "false"}.get(suite, "auto")
 
 
 def _build(stacked: Stacked, groups: Sequence[type[Settings]]) -> Config:

@@ -38,8 +38,8 @@ def test_presets_stack_from_left_to_right_and_flags_come_last():
 
 
 def test_a_suite_block_applies_to_its_suite_alone():
-    assert load_config(["atari", "small"]).envs == 8
-    assert load_config(["dmc_vision", "small"]).envs == 4
+    assert load_config(["atari", "small"]).steps == 2.5e5
+    assert load_config(["dmc_vision", "small"]).steps == 1e5
     assert load_config(["gym", "small"]) == load_config(["gym"])
 
 

@@ -139,7 +139,7 @@ def test_an_encoder_without_padding_crops_only_what_its_strides_would_drop():
 def test_an_autoencoder_is_the_same_with_and_without_the_cpu_forms(count, monkeypatch):
     monkeypatch.setattr(memory, "MAX_WHOLE_BYTES", 1e6)
     monkeypatch.setattr(memory, "PART_BYTES", 1e6)
-    config, shapes = load_config(["atari", "small"]), {"image": (64, 64, 1)}
+    config, shapes = load_config(["atari", "small"], {"preset_version": 1}), {"image": (64, 64, 1)}
 
     def results(cpu_forms):
         context = Context(cpu_forms=cpu_forms)
