@@ -42,7 +42,7 @@ setup(
     packages=find_packages(include=["dreamer", "dreamer.*"]),
     package_data={
         "dreamer": ["py.typed", "analysis/*.csv", "settings/*.yaml", "*.pyi", "*/*.pyi"],
-        "dreamer.play": ["static/*"],
+        "dreamer.play": ["static/*", "boxing/*.*", "boxing/checkpoints/*.npz"],
     },
     cmdclass={"build_py": BuildWithConfigs},
     install_requires=[

@@ -1,4 +1,4 @@
-"""Play inside a trained agent's dream: dreamer-play RUN"""
+"""Play inside a trained agent's dream: dreamer-play [RUN]"""
 
 import argparse
 import contextlib
@@ -6,13 +6,16 @@ import signal
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from dreamer.errors import UserError, exit_status
+
+BOXING = Path(__file__).with_name("boxing")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="dreamer-play", description="Play inside a trained agent's dream.")
-    parser.add_argument("run", help="a run folder")
+    parser.add_argument("run", nargs="?", default=BOXING, help="a run folder; default: a trained Boxing agent")
     parser.add_argument("--best", action="store_true", help="use the best checkpoint by evaluation, not the newest")
     parser.add_argument("--seed", type=int, default=0, help="for the environment and the agent's sampling")
     parser.add_argument("--task", help="another task with the same spaces, such as module:function")

@@ -187,3 +187,9 @@ def test_a_change_in_any_kind_of_grid_shows(kind, channels):
     dream, shape = real[::-1], Shape(real.shape, kind, [2] * channels)
     same, other = (pictures.frames(shape, real, each, real) for each in (real, dream))
     assert same["real"] == same["dream"] != other["dream"] and same["difference"] != other["difference"]
+
+
+@pytest.mark.slow
+def test_the_agent_that_comes_with_the_package_is_small_and_boxes():
+    assert sum(path.stat().st_size for path in BOXING.rglob("*") if path.is_file()) < 10e6
+    assert load_agent(BOXING).evaluate(1)[0] > 50  # Random play gets 0.
