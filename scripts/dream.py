@@ -56,7 +56,7 @@ def main() -> None:
                 action, state = agent.act(row["image"] if atari else row, state)
             dreamt = agent.imagine(start, actions).observations["image"]
             for step, (real, dream) in enumerate(zip(seen, dreamt, strict=True), 1):
-                video.append(side_by_side({"What the agent sees": real, f"Its dream, step {step}": dream}))
+                video.append(side_by_side({"Reality": real, f"Its dream, step {step}": dream}))
     write_video(flags.video, video)
 
 
