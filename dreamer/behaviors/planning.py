@@ -5,7 +5,7 @@ Each round draws candidates from it, adds some from the learner's policy, and fi
 
 score = r1 + g1 * (r2 + ... g[H-1] * (r[H] + g[H] * v[H]))
 
-The model steps to its most likely latents. With random ones, the search would choose the candidates that were lucky.
+The model steps to its expected latents. With random ones, the search would choose the candidates that were lucky.
 """
 
 from collections.abc import Callable

@@ -44,9 +44,9 @@ class Latents(Module):
     def sample_prior(self, prior: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
         return self.sample(prior, drawn)
 
-    def prior_mode(self, prior: tf.Tensor) -> tf.Tensor:
-        """The most likely z [..., size], which the planner steps to."""
-        return tf.reshape(self.distribution(prior).mode(), (*leading(prior), self.size))
+    def prior_mean(self, prior: tf.Tensor) -> tf.Tensor:
+        """The expected z [..., size], which the planner steps to."""
+        return tf.reshape(self.distribution(prior).mean(), (*leading(prior), self.size))
 
     def kl(self, post: tf.Tensor, prior: tf.Tensor) -> tf.Tensor:
         return tfd.kl_divergence(self.distribution(post), self.distribution(prior))
@@ -72,8 +72,8 @@ class CategoricalLatents(Latents):
     def sample(self, stats: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
         return tf.reshape(distributions.sample_one_hot(self._probs(stats), drawn), (*leading(stats), self.size))
 
-    def prior_mode(self, prior: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(distributions.most_likely(self._grouped(prior)), (*leading(prior), self.size))
+    def prior_mean(self, prior: tf.Tensor) -> tf.Tensor:
+        return tf.reshape(self._probs(prior), (*leading(prior), self.size))
 
     def _grouped(self, stats: tf.Tensor) -> tf.Tensor:
         return tf.reshape(stats, (*leading(stats), self.settings.stoch, self.settings.discrete))

@@ -32,10 +32,10 @@ class MixtureLatents(CategoricalLatents):
         chosen = distributions.sample_one_hot(tf.exp(log_weights), drawn[..., -1])
         return self.sample(tf.reduce_sum(chosen[..., None] * modes, -2), drawn)
 
-    def prior_mode(self, prior: tf.Tensor) -> tf.Tensor:
-        """The most likely z of the most likely mode."""
+    def prior_mean(self, prior: tf.Tensor) -> tf.Tensor:
+        """That of the most likely mode, since a blend of distinct outcomes cannot occur."""
         log_weights, modes = self._split(prior)
-        return super().prior_mode(tf.reduce_sum(distributions.most_likely(log_weights)[..., None] * modes, -2))
+        return super().prior_mean(tf.reduce_sum(distributions.most_likely(log_weights)[..., None] * modes, -2))
 
     def kl(self, post: tf.Tensor, prior: tf.Tensor) -> tf.Tensor:
         """-ln sum_k pi_k exp(-KL(q || p_k)), which bounds the true KL from above and is tight for distinct modes."""

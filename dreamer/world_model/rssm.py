@@ -54,10 +54,10 @@ class Rssm(Module):
         return tf.cast(self.posterior_logits(self.posterior_hidden(deter, embed)), tf.float32)
 
     def imagine_step(self, state: RssmState, action: tf.Tensor, drawn: tf.Tensor | None) -> RssmState:
-        """The next state, with z from the prior. `drawn` is the noise for that sample; None gives the mode."""
+        """The next state, with z from the prior. `drawn` is the noise for that sample; None gives the mean."""
         deter = self.recur(state, action)
         prior = self.prior(deter)
-        stoch = self.latents.prior_mode(prior) if drawn is None else self.latents.sample_prior(prior, drawn)
+        stoch = self.latents.prior_mean(prior) if drawn is None else self.latents.sample_prior(prior, drawn)
         return RssmState(tf.cast(stoch, deter.dtype), deter)
 
     def observe_step(
