@@ -1,10 +1,10 @@
 # What `recurrent` adds on two tasks that need a memory. Run it from the checkout, whose tests hold the tasks.
 configs: [gym]
-seeds: [3, 4, 5]
+seeds: [6, 7, 8]
 settings: {eval_eps: 100}
 tasks:
   tests.tasks:Cue: {settings: {steps: 3e4, eval_every: 1e4}}
-  tests.tasks:CartPoleWithoutVelocities: {settings: {steps: 1e5, eval_every: 5e4, eval_eps: 32}}
+  tests.tasks:CartPoleWithoutVelocities: {settings: {steps: 3e5, eval_every: 1e5, eval_eps: 32}}
 variants:
   PPO: {configs: [real_ppo]}
   recurrent PPO: {configs: [real_ppo, recurrent]}
