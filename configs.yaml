@@ -339,7 +339,8 @@ recurrent:                   # a memory for real_a2c, real_ppo, real_trpo, real_
   for real_ppo:
     envs: 32
     dataset.length: 33
-    on_policy: {epochs: 4, minibatches: 4, entropy: 0.01, opt.lr: 1e-3}
+    discount: 0.99           # a hidden state can drift for long before that costs anything
+    on_policy: {gae_lambda: 0.95, epochs: 4, minibatches: 4, entropy: 0.01, opt.lr: 1e-3}
   for real_trpo:
     envs: 32
     dataset.length: 33
