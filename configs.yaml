@@ -107,6 +107,7 @@ recipe: &recipe
   actor: {layers: 2, units: 128, act: silu, norm: first, dist: normal, output_scale: 0.01, saturation_cost: 1e-2}
   actor.log_barrier: True
   actor.epsilon: 0.2
+  actor.noise_correlation: 0.9
   actor.eval_sample: discrete
   actor.eval_temperature: 0.5
   critic: {layers: 2, units: 128, act: silu, norm: first, zero_init: True}
@@ -493,6 +494,7 @@ dreamerv3:
   actor_ent_target: 0.0
   actor.log_barrier: False
   actor.epsilon: 0.0
+  actor.noise_correlation: 0.0
   actor.eval_sample: all
   actor.eval_temperature: 1.0
   return_norm: True

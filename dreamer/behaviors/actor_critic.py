@@ -9,7 +9,7 @@ from dreamer.behaviors.policies import ActionDistribution, Normal, TruncatedNorm
 from dreamer.behaviors.returns import ReturnRange, lambda_returns
 from dreamer.behaviors.settings import ActorCriticSettings, ActorSettings
 from dreamer.nets import Mlp, Optimizer
-from dreamer.nets.distributions import bounded_scale
+from dreamer.nets.distributions import bounded_scale, standard_normal
 from dreamer.nets.heads import scalar_head
 from dreamer.trajectory import Experience, Tensors, Trajectory
 
@@ -75,6 +75,9 @@ class ActorCritic(Behavior):
         shares = {"reinforce": 0.0, "dynamics": 1.0, "both": settings.actor_grad_mix}
         shares["auto"] = shares["reinforce" if setup.layout.choices else "dynamics"]
         self._dynamics_share = shares[settings.actor_grad]
+        # A planner has noise of its own, and so has a subclass that acts in its own way.
+        if settings.actor.noise_correlation and not setup.config.plan and type(self).act is ActorCritic.act:
+            self.memory_size = setup.layout.dims
 
     def act(self, observation: tf.Tensor, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
         policy = self.actor.distribution(self.actor(observation), self.setup.legal(observation))
@@ -88,6 +91,24 @@ class ActorCritic(Behavior):
         if policy.continuous:
             parts.append(policy.continuous.sample(noise) if sampled == "all" else policy.continuous.mode())
         return tf.clip_by_value(tf.concat(parts, -1), -1.0, 1.0), {}
+
+    def act_with_memory(
+        self, observation: tf.Tensor, memory: tf.Tensor, mode: Mode, noise: tf.random.Generator
+    ) -> tuple[tf.Tensor, tf.Tensor, Tensors]:
+        """Collect with noise that lasts: a = loc + scale * e[t], with e[t] = c * e[t-1] + sqrt(1 - c^2) * N(0, 1).
+
+        Independent draws cancel out within a few steps, so they never swing a body far. The memory is e.
+        """
+        action, extras = self.act(observation, mode, noise)
+        if mode != "train" or not (dims := self.memory_size):
+            return action, memory, extras
+        correlation = self.settings.actor.noise_correlation * self.setup.context.lr_factor
+        correlation = tf.where(memory == 0, 0.0, correlation)  # An episode's first draw has nothing to follow.
+        memory = correlation * memory + tf.sqrt(1 - correlation**2) * standard_normal(noise, tf.shape(memory))
+        normal = self.actor.distribution(self.actor(observation)).continuous
+        assert normal is not None
+        continuous = tf.clip_by_value(normal.loc + normal.scale * memory, -1.0, 1.0)
+        return tf.concat([action[:, :-dims], continuous], -1), memory, extras
 
     def value(self, observation: tf.Tensor) -> tf.Tensor:
         return self.critic.predict(observation)

@@ -61,6 +61,12 @@ class ActorSettings(MlpSettings):
     )
     saturation_cost: float = setting(0.0, "keeps a continuous actor out of tanh's flat ends", NON_NEGATIVE)
     epsilon: float = setting(0.0, "chance of a random discrete action when collecting; falls with lr_decay_to", SHARE)
+    noise_correlation: float = setting(
+        0.0,
+        "of continuous actions' noise from one collected step to the next; falls with lr_decay_to",
+        SHARE,
+        when=When("a run without the preset planner", lambda config: not config.plan),
+    )
     log_barrier: bool = setting(False, "pay the entropy bonus on the mean log-probability of discrete actions")
     eval_sample: str = setting(
         "none", "which actions evaluation samples; the others are the most likely", one_of("none", "discrete", "all")

@@ -79,7 +79,7 @@ class DreamingMind(Mind):
     def __init__(self, agent: Any) -> None:
         super().__init__(agent)
         self.model = agent.world_model
-        if agent.behaviors["task"].memory_size:  # A planner carries its plan, and each draw would be a whole search.
+        if agent.config.plan:  # Each draw would be a whole search.
             self.draws = 1
         row, memory = agent.spaces.row_type(), agent.initial_state(2)[2]
         specs = {key: tf.TensorSpec(row[key].shape, row[key].base) for key in row.names}

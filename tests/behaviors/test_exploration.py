@@ -7,7 +7,7 @@ import tensorflow as tf
 from dreamer.behaviors.entropy import EntropyBonus
 from dreamer.behaviors.policies import Categorical
 from dreamer.nets import Context
-from tests.helpers import make_agent
+from tests.helpers import CONTINUOUS, make_agent
 
 
 @pytest.mark.parametrize("gap", [0.001, 0.1])
@@ -52,3 +52,18 @@ def test_the_temperature_sharpens_the_policy_in_evaluation_alone():
     seen = {"state": np.zeros((10_000, 3), np.float32), "is_first": np.ones(10_000, bool)}
     for mode, share in (("train", 3 / 6), ("eval", 9 / 12)):
         assert agent.policy(seen, None, mode)[0][:, 0].mean() == pytest.approx(share, abs=0.015)
+
+
+def test_collected_noise_keeps_its_scale_and_lasts_within_an_episode_alone():
+    actor = {"dist": "normal", "output_scale": 0.0, "noise_correlation": 0.8}
+    agent = make_agent("debug", {"actor": actor, "steps": 100, "lr_decay_to": 0.5, "jit": False}, action=CONTINUOUS)
+    agent.behaviors["task"].actor.output.bias.assign([0, 0, -100, -100])  # The scale is then min_std.
+    seen = {"state": np.zeros((5000, 3), np.float32), "is_first": np.ones(5000, bool)}
+    for steps, is_first, correlation in ((0, False, 0.8), (100, False, 0.4), (0, True, 0.0)):
+        agent.set_step(steps)
+        first, state, _ = agent.policy(seen, None, "train")
+        later = seen | {"is_first": np.full(5000, is_first)}
+        second = agent.policy(later, state, "train")[0]
+        assert np.corrcoef(first.ravel(), second.ravel())[0, 1] == pytest.approx(correlation, abs=0.03)
+        assert (first.std(), second.std()) == pytest.approx((0.1, 0.1), rel=0.03)
+        assert not agent.policy(later, state, "eval")[0].any()
