@@ -232,14 +232,14 @@ class TrpoSettings(Settings, section="trpo", when=with_learner("trpo")):
 class PlannerSettings(Settings, section="mppi", when=When("the preset planner", lambda config: config.plan)):
     """The planner"""
 
-    horizon: int = setting(5, "steps in a plan", between(1, 1000))
+    horizon: int = setting(12, "steps in a plan", between(1, 1000))
     rounds: int = setting(3, "of drawing candidates and fitting the plan to the best", between(1, 100))
     samples: int = setting(64, "candidates in a round, for each environment", between(2, 100_000))
     proposals: int = setting(16, "how many of them come from the learner's policy", NON_NEGATIVE)
     elites: int = setting(12, "the best of them, which the plan is fitted to", POSITIVE)
     temperature: float = setting(0.5, "an elite's weight is softmax(temperature * score)", NON_NEGATIVE)
     min_std: float = setting(0.05, "the least scale of a continuous action in a plan", NON_NEGATIVE)
-    max_std: float = setting(1.0, "the largest, which the first round has", POSITIVE)
+    max_std: float = setting(2.0, "the largest, which the first round has", POSITIVE)
     min_chance: float = setting(0.05, "added to the probability of each discrete choice", POSITIVE)
 
     def check(self, config: Config) -> None:
