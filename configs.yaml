@@ -375,6 +375,7 @@ airl:
 
 planner:                     # act by MPPI in the world model
   plan: True
+  mppi.horizon: 5            # training plans at every step, so the search has to be cheap
 
 plan2explore:
   explore: disagreement

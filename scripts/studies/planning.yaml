@@ -3,7 +3,7 @@ configs: [dmc_proprio, small]
 seeds: [1, 2, 3]
 tasks:
   walker_walk: {settings: {steps: 5e4, eval_every: 1e4}}
-  cheetah_run: {settings: {steps: 15000, eval_every: 5000}}
+  cartpole_balance: {settings: {steps: 1e4, eval_every: 2000}}
 variants:
   actor-critic: {settings: {eval_eps: 10}}
   planner: {configs: [planner], settings: {eval_eps: 4}}  # Its episodes cost far more.
