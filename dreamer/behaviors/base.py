@@ -33,7 +33,7 @@ class Model(Protocol):
     ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         """The next features [N, F], and the reward [N] and discount [N] on arriving there.
 
-        Without `noise`, the features are the most likely ones.
+        Without `noise`, the latents are the expected ones.
         """
 
 

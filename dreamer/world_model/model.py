@@ -124,7 +124,7 @@ class WorldModel(Module):
         return total, observed, metrics
 
     def advance(self, features: tf.Tensor, action: tf.Tensor, noise: tf.random.Generator | None) -> tf.Tensor:
-        """The features [N, F] after `action` [N, A], with z drawn from the prior, or without `noise` its mode."""
+        """The features [N, F] after `action` [N, A], with z drawn from the prior, or without `noise` its mean."""
         drawn = None if noise is None else self.rssm.latents.draw_noise(noise, (action.shape[0],))
         return self._features(self.rssm.imagine_step(self.rssm.state(features), action, drawn))
 
