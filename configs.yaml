@@ -148,6 +148,7 @@ small:                       # learns on a laptop's CPU; gym is small already
     eval_eps: 4
     clip_rewards: tanh
   for dmc_vision:
+    action_repeat: 4         # a frame is slow to render, and the block for images looks only 50 steps ahead
     eval_every: 2e4
     eval_eps: 4
     dmc_shadow_size: 512

@@ -7,7 +7,7 @@ tasks:
   RoadRunner: *atari
   Pong: *atari
   Breakout: *atari
-  cartpole_balance: {configs: [dmc_vision, small], settings: {steps: 1e5, eval_every: 5e4, eval_eps: 4}}
+  cartpole_balance: {configs: [dmc_vision, small], settings: {steps: 1e5, eval_every: 2.5e4, eval_eps: 4}}
 variants:
   small:
 report: {peers: peers/benchmark.yaml, at: end, baseline: small}
