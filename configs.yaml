@@ -96,7 +96,7 @@ recipe: &recipe
   reward_head: {layers: 1, units: 128, act: silu}
   discount_head: {layers: 1, units: 128, act: silu}
   loss_scales: {kl: 2.0, reward: 70.0, discount: 50.0}
-  kl: {balance: 0.94, free: 0.0}
+  kl: {balance: 0.88, free: 0.0}
   model_opt: {lr: 2e-3, clip: 1000.0}
   # Actor-critic
   discount: 0.99
@@ -135,6 +135,7 @@ recipe: &recipe
     decoder: {type: flat, mlp_layers: [256], pixel_weight: 0.25}
     reward_from_deter: True
     loss_scales.reward: 10.0
+    kl.balance: 0.94
     discount: 0.98
     actor.epsilon: 0.05
 
