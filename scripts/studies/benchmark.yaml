@@ -1,5 +1,5 @@
 # One recipe on tasks with vector observations. Only the suite, the budget and the evaluation differ by task.
-seeds: [2, 3, 4]  # The recipe was tuned with seeds 0 and 1.
+seeds: [3, 4, 5]  # The recipe was tuned with seeds 0, 1 and 2.
 settings: {eval_eps: 10, eval_every: 1e4}
 tasks:
   walker_walk: &control {configs: [dmc_proprio, small], settings: {steps: 5e4}}
