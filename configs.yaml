@@ -90,7 +90,8 @@ recipe: &recipe
   rssm.stoch: 32
   rssm.discrete: 4
   rssm.unimix: 0.01
-  rssm.modes: 4
+  rssm.modes: 8
+  rssm.posterior_reads_h: auto
   encoder: {cnn_depth: 12, mlp_layers: [128], act: silu}
   decoder: {cnn_depth: 12, mlp_layers: [128], act: silu, vector_weight: 40.0, pixel_weight: 5.0}
   reward_head: {layers: 1, units: 128, act: silu}
@@ -464,6 +465,7 @@ dreamerv3:
   # Networks
   init: lecun
   rssm: {core: block_gru, blocks: 8, stoch: 32, modes: 1, prior_layers: 2, unimix: 0.01, act: silu, norm: rms}
+  rssm.posterior_reads_h: always
   encoder: {type: pooled, act: silu, norm: rms}
   decoder: {type: upsampled, sigmoid: True, loss: squared, act: silu, norm: rms}
   decoder.pixel_weight: 1.0

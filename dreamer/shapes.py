@@ -51,6 +51,13 @@ class Shape(tuple[int, ...]):
         """How many numbers networks see."""
         return math.prod(self[:-1]) * self.channels
 
+    @property
+    def bits(self) -> float:
+        """The most information that a value can hold. Pixels and real numbers count as unbounded."""
+        if self.kind in ("ids", "discrete"):
+            return math.prod(self[:-1]) * math.log2(math.prod(self.classes))
+        return math.prod(self) if self.kind in ("binary", "mask") else math.inf
+
 
 Shapes = Mapping[str, tuple[int, ...]]
 

@@ -38,7 +38,8 @@ class WorldModel(Module):
         self.encoder = make_part(config, "encoder.type", context, self.shapes)
         latents = make_part(config, "rssm.latents", context)
         core = make_part(config, "rssm.core", context, latents.size, actions)
-        self.rssm = Rssm(context, RssmSettings.of(config), core, latents, self.encoder.size)
+        bits = sum(shape.bits for shape in self.shapes.values())
+        self.rssm = Rssm(context, RssmSettings.of(config), core, latents, self.encoder.size, bits)
         self.size = self.rssm.size
         self.mask_head = None
         if MASK in self.shapes and self.shapes[MASK].kind == "mask":

@@ -5,6 +5,7 @@ prior       z' ~ p(z' | h')
 posterior   z' ~ q(z' | h', x'),   where x' is the embedding of the observation
 """
 
+import math
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -26,13 +27,18 @@ class RssmState(NamedTuple):
 class Rssm(Module):
     unprefixed = ("core",)
 
-    def __init__(self, context: Context, settings: RssmSettings, core: Core, latents: Latents, embed: int) -> None:
+    def __init__(
+        self, context: Context, settings: RssmSettings, core: Core, latents: Latents, embed: int, observed_bits: float
+    ) -> None:
         hidden, act, norm = settings.hidden, settings.act, settings.norm
         self.core, self.latents = core, latents
         self.prior_hidden = Layer(context, core.size, hidden, act, norm)
         self.prior_deeper = [Layer(context, hidden, hidden, act, norm) for _ in range(settings.prior_layers - 1)]
         self.prior_logits = Dense(context, hidden, latents.prior_size)
-        self.posterior_hidden = Layer(context, core.size + embed, hidden, act, norm)
+        # Given h, z needs to code only what has changed. Without h, an observation has one code in every history.
+        fits = observed_bits <= settings.stoch * math.log2(settings.discrete or 1)
+        self._reads_h = {"always": True, "never": False, "auto": not fits}[settings.posterior_reads_h]
+        self.posterior_hidden = Layer(context, core.size + embed if self._reads_h else embed, hidden, act, norm)
         self.posterior_logits = Dense(context, hidden, latents.stats_size)
         self.size = latents.size + core.size
         self._context = context
@@ -50,8 +56,9 @@ class Rssm(Module):
         return tf.cast(self.prior_logits(x), tf.float32)
 
     def posterior(self, deter: tf.Tensor, embed: tf.Tensor) -> tf.Tensor:
-        """The stats of q(z | h, x)."""
-        return tf.cast(self.posterior_logits(self.posterior_hidden(deter, embed)), tf.float32)
+        """The stats of q(z | h, x), or of q(z | x)."""
+        x = self.posterior_hidden(deter, embed) if self._reads_h else self.posterior_hidden(embed)
+        return tf.cast(self.posterior_logits(x), tf.float32)
 
     def imagine_step(self, state: RssmState, action: tf.Tensor, drawn: tf.Tensor | None) -> RssmState:
         """The next state, with z from the prior. `drawn` is the noise for that sample; None gives the mean."""

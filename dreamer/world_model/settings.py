@@ -44,6 +44,12 @@ class RssmSettings(LayerSettings, section="rssm", when=WITH_CORE):
     layer_norm: bool = setting(True, "in the GRU's gates", when=GRU)
     blocks: int = setting(8, "of the block GRU", WIDTH, when=BLOCK_GRU)
     prior_layers: int = setting(1, "hidden layers of the prior", between(1, 100), when=WITH_MODEL)
+    posterior_reads_h: str = setting(
+        "always",
+        "auto leaves h out when the observation is so few categories that z can hold all of it",
+        one_of("always", "never", "auto"),
+        when=WITH_MODEL,
+    )
     ensemble: int = setting(1, "the authors' number of priors", ONE_PRIOR)
 
     def check(self, config: Config) -> None:

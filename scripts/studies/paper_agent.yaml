@@ -9,10 +9,10 @@ variants:
       rssm: {hidden: 256, deter: 256, stoch: 16, discrete: 16}
       encoder.cnn_depth: 16
       decoder.cnn_depth: 16
-      reward_head.units: 256
-      discount_head.units: 256
-      actor.units: 256
-      critic.units: 256
+      reward_head.units: 128
+      discount_head.units: 128
+      actor.units: 128
+      critic.units: 128
       dataset: {batch: 12, length: 16}
       model_opt.lr: 1e-3
       actor_opt.lr: 3e-4

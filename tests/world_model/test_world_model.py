@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from gymnasium import spaces
 
 from dreamer import UserError
 from dreamer.nets import distributions
 from dreamer.world_model.latents import CategoricalLatents, GaussianLatents, kl_loss
 from dreamer.world_model.open_loop import open_loop
 from dreamer.world_model.settings import KlSettings, RssmSettings
-from tests.helpers import IMAGE, make_agent, random_batch
+from tests.helpers import IMAGE, VECTOR, make_agent, random_batch
 
 
 @pytest.fixture
@@ -127,3 +128,22 @@ def test_errors_are_in_the_tasks_own_units_and_stop_at_a_reset():
     errors = open_loop(model, tf.nest.map_structure(tf.constant, batch), agent.context.noise)[1]
     assert errors["openl_reward_error"].numpy() == pytest.approx(300)
     assert errors["openl_state_error"].numpy() == pytest.approx(50, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("setting", "observation", "reads_h"),
+    [
+        ("auto", spaces.Discrete(16), False),
+        ("auto", spaces.MultiBinary(8), False),  # Four groups of four classes hold eight bits.
+        ("auto", spaces.MultiBinary(9), True),
+        ("auto", spaces.MultiDiscrete([16, 17]), True),
+        ("auto", spaces.Dict(cell=spaces.Discrete(2), position=VECTOR), True),
+        ("always", spaces.Discrete(16), True),
+        ("never", VECTOR, False),
+    ],
+)
+def test_the_posterior_leaves_out_h_when_z_can_hold_the_observation(setting, observation, reads_h):
+    model = make_agent("gym debug", {"rssm.posterior_reads_h": setting}, observation).world_model
+    embed = tf.ones((1, model.encoder.size))
+    first, second = (model.rssm.posterior(tf.fill((1, model.rssm.core.size), h), embed) for h in (0.0, 1.0))
+    assert np.array_equal(first, second) != reads_h
