@@ -98,6 +98,7 @@ def test_it_acts_with_other_latents_and_as_on_a_gpu(settings):
 def test_a_stored_run_plans_for_its_own_reward_and_for_a_new_one(tmp_path, capsys):
     # The actor learns nothing here, so all skill comes from planning.
     settings = {"actor_opt.lr": 0.0, "steps": 1004, "pretrain": 400, "imag_horizon": 2, "eval_eps": 0}
+    settings["lr_decay_to"] = 1.0  # All updates come at the budget's end, where the rate would have fallen to a tenth.
     agent = train_agent("tests.tasks:Slide", "gym", settings, logdir=tmp_path)
     assert np.mean(agent.evaluate(12)) < 3
     assert evaluate.main([str(tmp_path), "--episodes", "12", "--plan", "horizon=7"]) == 0
