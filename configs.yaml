@@ -94,6 +94,7 @@ recipe: &recipe
   rssm.posterior_reads_h: auto
   encoder: {cnn_depth: 12, mlp_layers: [128], act: silu}
   decoder: {cnn_depth: 12, mlp_layers: [128], act: silu, vector_weight: 40.0, pixel_weight: 5.0}
+  decoder.category_weight: 40.0
   reward_head: {layers: 1, units: 128, act: silu}
   discount_head: {layers: 1, units: 128, act: silu}
   loss_scales: {kl: 2.0, reward: 70.0, discount: 50.0}
@@ -470,6 +471,7 @@ dreamerv3:
   decoder: {type: upsampled, sigmoid: True, loss: squared, act: silu, norm: rms}
   decoder.pixel_weight: 1.0
   decoder.vector_weight: 1.0
+  decoder.category_weight: 1.0
   reward_head: {layers: 1, dist: twohot, zero_init: True, act: silu, norm: rms}
   discount_head: {layers: 1, act: silu, norm: rms}
   actor: {layers: 3, dist: normal, min_std: 0.1, output_scale: 0.01, saturation_cost: 0.0, act: silu, norm: rms}

@@ -52,6 +52,11 @@ class Shape(tuple[int, ...]):
         return math.prod(self[:-1]) * self.channels
 
     @property
+    def categories(self) -> int:
+        """How many one-hot groups networks see."""
+        return math.prod(self[:-1]) * len(self.classes) if self.kind in ("ids", "discrete") else 0
+
+    @property
     def bits(self) -> float:
         """The most information that a value can hold. Pixels and real numbers count as unbounded."""
         if self.kind in ("ids", "discrete"):

@@ -3,7 +3,19 @@
 from typing import Any
 
 from dreamer.config import Config, Settings, setting
-from dreamer.config.ranges import DEPTH, NON_NEGATIVE, PART, PATTERN, POSITIVE, SHARE, WIDTH, Range, between, one_of
+from dreamer.config.ranges import (
+    DEPTH,
+    NON_NEGATIVE,
+    PART,
+    PATTERN,
+    POSITIVE,
+    SHARE,
+    WIDTH,
+    Range,
+    at_least,
+    between,
+    one_of,
+)
 from dreamer.config.schema import When
 from dreamer.errors import UserError
 
@@ -68,6 +80,9 @@ class DecoderSettings(CoderSettings, section="decoder", when=WITH_DECODER):
     loss: str = setting("gaussian", "squared leaves out its half and its constant", one_of("gaussian", "squared"))
     pixel_weight: float = setting(1.0, "multiplies the squared errors of pixels and maps", POSITIVE)
     vector_weight: float = setting(1.0, "multiplies those of vectors", POSITIVE)
+    category_weight: float = setting(
+        1.0, "is shared among an observation's categories, whose cross-entropies get at least 1 each", at_least(1)
+    )
 
     def check(self, config: Config) -> None:
         if self.sigmoid and (config.center_images or config.smooth_images):

@@ -61,10 +61,14 @@ class Reconstruction(Objective):
         self.decoder = make_part(model.config, "decoder.type", context, model.shapes, sizes)
         self._shapes = self.decoder.images | self.decoder.vectors
         self._transforms = MappingProxyType(model.scaling)  # The model owns them, and saves their statistics.
+        # A few cross-entropies are too weak to give rare values codes of their own. Many would drown the KL.
+        categories = sum(shape.categories for shape in self._shapes.values())
+        self._category_weight = max(1.0, settings.category_weight / max(1, categories))
 
     def losses(self, targets: Tensors, observed: Observed) -> Tensors:
         losses, pixel_weight = {}, self.settings.pixel_weight
         weights = {"pixels": pixel_weight, "map": pixel_weight, "vector": self.settings.vector_weight}
+        weights |= {"ids": self._category_weight, "discrete": self._category_weight}
         for key, decoded in self.decoder(observed.features).items():
             shape, target = self._shapes[key], targets[key]
             output = self._transforms[key].prediction(decoded)

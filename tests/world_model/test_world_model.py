@@ -147,3 +147,25 @@ def test_the_posterior_leaves_out_h_when_z_can_hold_the_observation(setting, obs
     embed = tf.ones((1, model.encoder.size))
     first, second = (model.rssm.posterior(tf.fill((1, model.rssm.core.size), h), embed) for h in (0.0, 1.0))
     assert np.array_equal(first, second) != reads_h
+
+
+@pytest.mark.parametrize(
+    ("observation", "weight"),
+    [
+        (spaces.Discrete(16), 12),
+        (spaces.MultiDiscrete([3, 4, 5]), 4),
+        (spaces.Dict(cell=spaces.Discrete(4), board=spaces.Box(0, 2, (2, 2, 1), np.int64)), 12 / 5),
+        (spaces.Dict(cell=spaces.Discrete(4), board=spaces.Box(0, 2, (4, 4, 1), np.int64)), 1),
+    ],
+)
+def test_an_observations_categories_share_their_weight(observation, weight):
+    def losses(category_weight):
+        agent = make_agent("gym debug", {"decoder.category_weight": category_weight}, observation)
+        batch, model = tf.nest.map_structure(tf.constant, random_batch(agent)), agent.world_model
+        batch |= {key: tf.ones_like(batch[key]) for key in model.shapes}
+        return {key: loss for key, loss in model.loss(batch)[2].items() if key.removesuffix("_loss") in model.shapes}
+
+    plain, weighted = losses(1), losses(12)
+    assert plain
+    for key, loss in plain.items():
+        assert weighted[key].numpy() == pytest.approx(weight * loss.numpy(), rel=1e-5)
