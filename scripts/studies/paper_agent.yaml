@@ -1,7 +1,7 @@
 # The paper's agent at a size for one CPU core. Only its widths, its batch and its learning rates differ from `atari`.
 configs: [atari]
 tasks: [Boxing]
-seeds: [1]
+seeds: [1, 2]  # The widths were chosen with seed 1.
 settings: {steps: 4e5, max_minutes: 150, eval_every: 5e4, eval_eps: 4}
 variants:
   narrow DreamerV2:
