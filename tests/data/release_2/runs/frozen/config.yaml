@@ -1,0 +1,243 @@
+action_bounds: [0.0, 0.0]
+action_mask: auto
+action_repeat: 1
+actor: {act: silu, norm: first, layers: 1, units: 16, dist: normal, min_std: 0.1, output_scale: 0.01, exact_gradient: false, saturation_cost: 0.01, epsilon: 0.2, noise_correlation: 0.9, log_barrier: true, eval_sample: discrete, eval_temperature: 0.5}
+actor_ent: 0.0007
+actor_ent_target: 0.5
+actor_grad: auto
+actor_grad_mix: 0.1
+actor_opt: {opt: adam, lr: 0.001, eps: 1e-05, clip: 100.0, agc: 0.0, wd: 1e-06, warmup: 0}
+agent: dreamer
+allow_changes: false
+apex:
+  act: elu
+  norm: first
+  layers: 1
+  units: 16
+  n_step: 3
+  target_every: 2500
+  epsilon: 0.4
+  epsilon_spread: 7.0
+  opt: {opt: adam, lr: 6.25e-05, eps: 1e-07, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
+arrival_reward: false
+atari_all_actions: false
+atari_grayscale: true
+atari_noops: 30
+atari_sticky: 0.25
+barlow: {scale: 0.05, redundancy: 0.0005}
+behavior: mpo
+burn_in: 0
+center_images: false
+clip_rewards: identity
+critic: {act: silu, norm: first, layers: 1, units: 16, dist: mse, zero_init: true}
+critic_opt: {opt: adam, lr: 0.002, eps: 1e-05, clip: 100.0, agc: 0.0, wd: 1e-06, warmup: 0}
+dataset: {batch: 4, length: 10}
+ddpg:
+  act: elu
+  norm: first
+  layers: 2
+  units: 16
+  n_step: 3
+  noise: 0.2
+  target_rate: 0.01
+  actor_opt: {opt: adam, lr: 0.0003, eps: 1e-07, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
+  critic_opt: {opt: adam, lr: 0.001, eps: 1e-07, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
+decoder:
+  act: silu
+  norm: none
+  cnn_keys: .*
+  mlp_keys: .*
+  mlp_layers: [16]
+  type: transposed
+  cnn_depth: 2
+  units: 16
+  sigmoid: false
+  loss: gaussian
+  pixel_weight: 5.0
+  vector_weight: 40.0
+  category_weight: 40.0
+demos: ''
+device: auto
+devices: 1
+disagreement:
+  act: elu
+  norm: none
+  layers: 1
+  units: 16
+  models: 2
+  opt: {opt: adam, lr: 0.001, eps: 1e-05, clip: 100.0, agc: 0.0, wd: 1e-06, warmup: 0}
+discount: 0.99
+discount_head: {act: silu, norm: none, layers: 1, units: 16}
+discount_lambda: 0.95
+discrete_actions: separate
+discriminator:
+  act: elu
+  norm: none
+  layers: 1
+  units: 64
+  noise: 0.0
+  pay_entropy: false
+  epochs: 1
+  minibatches: 8
+  opt: {opt: adam, lr: 0.001, eps: 1e-07, clip: 10.0, agc: 0.0, wd: 0.0, warmup: 0}
+dmc_camera: -1
+dmc_shadow_size: 0
+encoder:
+  act: silu
+  norm: none
+  cnn_keys: .*
+  mlp_keys: .*
+  mlp_layers: [16]
+  type: strided
+  cnn_depth: 2
+  pad: true
+envs: 1
+episodes_from: ''
+eval_eps: 1
+eval_every: 200
+eval_time_limit: 10000
+expl_until: 0
+explore: none
+explore_behavior: ''
+fast: true
+format: 2
+frame_stack: 1
+freeze: [world_model.encoder, world_model.rssm.block_gates, world_model.scaling, world_model.reward_scaling]
+grad_heads: [decoder, reward, discount]
+gym_pixels: false
+has_images: auto
+imag_before_step: true
+imag_every: 2
+imag_horizon: 3
+imag_start_discount: data
+imitation: none
+infer_kinds: true
+init: glorot
+init_from: runs/vectors
+init_parts: world_model
+jit: true
+keep_checkpoints: 1
+kl: {free: 0.0, free_per_step: false, terms: balanced, balance: 0.88, dynamics: 1.0, representation: 0.1}
+label: gym-mpo-debug-freeze=('world_model.encoder', 'world_model.rssm.block_gates', 'world_model.scaling', 'world_model.reward_scaling')-init_from=runs/vectors
+log_every: 50
+log_keys_max: ^(is_)?success$
+log_keys_mean: ^$
+log_keys_sum: ^log_
+log_keys_video: []
+logdir: runs/frozen
+loss_scales: {kl: 2.0, reward: 70.0, discount: 50.0}
+lr_decay_to: 0.1
+mask_head: {act: elu, norm: none, layers: 1, units: 128}
+max_minutes: 0.0
+mlflow: ''
+model_opt: {opt: adam, lr: 0.002, eps: 1e-05, clip: 1000.0, agc: 0.0, wd: 1e-06, warmup: 0}
+mpo:
+  act: elu
+  norm: first
+  layers: 1
+  units: 16
+  reward_scale: 0.1
+  trace: 0.9
+  target_rate: 0.2
+  policy_every: 10
+  states: 512
+  samples: 10
+  epsilon: 0.1
+  epsilon_penalty: 0.001
+  epsilon_mean: 0.05
+  epsilon_std: 0.0001
+  epsilon_discrete: 0.004
+  min_std: 0.1
+  entropy: 0.5
+  dual_lr: 0.03
+  actor_opt: {opt: adam, lr: 0.002, eps: 1e-05, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
+  critic_opt: {opt: adam, lr: 0.002, eps: 1e-05, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
+mppi: {horizon: 12, rounds: 3, samples: 64, proposals: 16, elites: 12, temperature: 0.5, min_std: 0.05, max_std: 2.0, min_chance: 0.05}
+normalize_rewards: true
+objective: reconstruction
+offline: false
+on_policy:
+  act: elu
+  norm: none
+  layers: 1
+  units: 16
+  share_encoder: false
+  start_std: 0.7
+  reward_scale: 1.0
+  gae_lambda: 0.95
+  entropy: 0.0
+  value_scale: 0.5
+  epochs: 2
+  minibatches: 2
+  opt: {opt: adam, lr: 0.0003, eps: 1e-05, clip: 0.5, agc: 0.0, wd: 0.0, warmup: 0}
+plan: false
+ppo: {clip: 0.2}
+precision: float32
+pred_discount: true
+prefill: 100
+preset_version: 2
+pretrain: 1
+qrdqn:
+  act: elu
+  norm: first
+  layers: 1
+  units: 16
+  n_step: 3
+  quantiles: 8
+  reward_scale: 0.1
+  target_rate: 0.05
+  double: true
+  dueling: true
+  gap_correction: true
+  advantage_learning: 0.5
+  epsilon: 0.05
+  epsilon_imagined: 0.1
+  opt: {opt: adam, lr: 0.001, eps: 1e-05, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
+qtopt:
+  act: elu
+  norm: none
+  layers: 2
+  units: 16
+  n_step: 3
+  samples: 8
+  elites: 2
+  refits: 2
+  epsilon: 0.2
+  target_rate: 0.02
+  lag: 50
+  opt: {opt: adam, lr: 0.001, eps: 1e-07, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
+ray: {address: '', envs_per_worker: 1, steps: 32, cpus: 1.0}
+recurrent: false
+render_size: [64, 64]
+replay: {capacity: 2000000, max_gb: 8.0, keep_files: true, pick: rows, prioritize_ends: true, prioritize_rewards: 0.0, alpha: 0.6, beta: 0.4, states: true, fresh_first: false}
+replay_critic: 0.3
+return_norm: true
+reward_from_deter: false
+reward_head: {act: silu, norm: none, layers: 1, units: 16, dist: mse, zero_init: false}
+rssm: {act: silu, norm: none, core: block_gru, latents: auto, hidden: 16, deter: 16, stoch: 4, discrete: 4, modes: 8, unimix: 0.01, layer_norm: true, blocks: 1, prior_layers: 1, posterior_reads_h: auto, ensemble: 1}
+save_every: 600.0
+seed: 0
+shrink_images: 1
+slow_critic: target
+slow_target_fraction: 0.2
+slow_target_update: 1
+smooth_images: 0
+steps: 200
+suite: gym
+target_episodes: 100
+target_return: .inf
+task: Pendulum-v1
+thread_steps: 32
+time_limit: 50
+train_every: 10
+train_ratio: 0.0
+train_steps: 1
+trpo: {max_kl: 0.01, damping: 0.1, cg_steps: 15}
+vector_transform: standardize
+versions: {dreamer-tf: 0.1.0, tensorflow: 2.22.0, tensorflow-probability: 0.25.0, numpy: 2.4.6, gymnasium: 1.4.0, ale-py: 0.12.1, dm-control: 1.0.54}
+wandb: ''
+worker_timeout: 300.0
+workers: inline
+world_model: rssm
+xla: auto
+key_checksum: 'f2229906'
