@@ -41,7 +41,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["dreamer", "dreamer.*"]),
     package_data={
-        "dreamer": ["py.typed", "analysis/*.csv", "settings/*.yaml", "*.pyi", "*/*.pyi"],
+        "dreamer": ["py.typed", "analysis/*.csv", "config/*.yaml", "*.pyi", "*/*.pyi"],
         "dreamer.play": ["static/*", "boxing/*.*", "boxing/checkpoints/*.npz"],
     },
     cmdclass={"build_py": BuildWithConfigs},
@@ -76,7 +76,7 @@ setup(
     },
     entry_points={
         "console_scripts": [
-            *(f"dreamer-{name} = dreamer.{name}:main" for name in ("train", "evaluate", "ablate", "report")),
+            *(f"dreamer-{name} = dreamer.cli.{name}:main" for name in ("train", "evaluate", "ablate", "report")),
             "dreamer-play = dreamer.play.__main__:main",
         ],
     },

@@ -1,10 +1,10 @@
-from .api import load_agent, train_agent
-from .callbacks import Callback
+from .api.trained import Inference, Prediction, State, TrainedAgent
+from .api.training import load_agent, train_agent
+from .common.callbacks import Callback
+from .common.errors import Interrupted, UserError
 from .config import Config, Settings, setting
-from .errors import Interrupted, UserError
+from .config.loading import load_config
 from .replay.stored_episodes import load_episodes
-from .settings import load_config
-from .trained import Inference, Prediction, State, TrainedAgent
 
 __all__ = [
     "Callback",

@@ -29,11 +29,11 @@ import numpy as np
 
 from dreamer import load_config
 from dreamer.backend.device import check_device, select_device
+from dreamer.common.errors import UserError, exit_status
 from dreamer.config import Config
 from dreamer.config.flags import parse_flags
+from dreamer.config.parts import check_names
 from dreamer.envs.suites import make_env, standard_task
-from dreamer.errors import UserError, exit_status
-from dreamer.parts import check_names
 from dreamer.rollout.driver import random_policy
 from dreamer.rollout.workers import step_and_reset
 from dreamer.run import launch

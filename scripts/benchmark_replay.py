@@ -12,8 +12,8 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import psutil
 
+from dreamer.common.errors import exit_status
 from dreamer.envs.spaces import Spaces
-from dreamer.errors import exit_status
 from dreamer.replay.archive import Archive
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store

@@ -16,8 +16,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 
-from dreamer import train
-from dreamer.errors import UserError, exit_status
+from dreamer.cli import train
+from dreamer.common.errors import UserError, exit_status
 from dreamer.rollout.ray_cluster import private_variables
 
 # Room for one worker.

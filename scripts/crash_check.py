@@ -21,14 +21,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from dreamer import train
-from dreamer.errors import UserError, exit_status
-from dreamer.files import DAMAGED, PARTIAL, read_arrays
+from dreamer.cli import train
+from dreamer.common.errors import UserError, exit_status
+from dreamer.common.files import DAMAGED, PARTIAL, read_arrays
 from dreamer.replay.archive import list_files
 from dreamer.storage import checkpoints
 
 START_UP_SHARE, START_UP_SECONDS = 0.1, 4
-PRELOADED = ["tensorflow", "tensorflow_probability.python.distributions", "dreamer.api"]
+PRELOADED = ["tensorflow", "tensorflow_probability.python.distributions", "dreamer.api.training"]
 
 
 def check(condition: object, problem: str) -> None:

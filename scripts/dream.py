@@ -14,9 +14,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from dreamer import UserError, load_agent
+from dreamer.api.trained import check_evaluation, write_video
+from dreamer.common.errors import exit_status
 from dreamer.envs.suites import make_env
-from dreamer.errors import exit_status
-from dreamer.trained import check_evaluation, write_video
 
 SIDE, CAPTION, GAP = 192, 16, 4
 

@@ -19,10 +19,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import numpy as np
 
 from dreamer import load_config
+from dreamer.common.errors import UserError, exit_status
 from dreamer.config.flags import parse_flags
+from dreamer.config.parts import check_names
 from dreamer.envs.suites import make_env, standard_task
-from dreamer.errors import UserError, exit_status
-from dreamer.parts import check_names
 from dreamer.run.build import build_agent
 
 QUANTILES = 4096  # A larger variable is stored as this many quantiles of its values, which keeps the folder small.
@@ -68,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     from dreamer.run.warm_up import dummy_observation
 
     tf.config.experimental.enable_tensor_float_32_execution(False)  # As in a run on a GPU.
-    variables = agent.variables() | {"lr_factor": agent.context.lr_factor}
+    variables = agent.variables()
     names = {id(variable.handle): name for name, variable in variables.items()}
     values = {name: np.asarray(variable) for name, variable in variables.items()}
     # XLA leaves out empty arguments, such as the memory of a behaviour that has none. It is the state's last part.

@@ -6,8 +6,8 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from dreamer.errors import exit_status
-from dreamer.packing import pack
+from dreamer.api.packing import pack
+from dreamer.common.errors import exit_status
 
 
 def main() -> None:

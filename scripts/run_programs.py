@@ -23,18 +23,18 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import numpy as np
 
+from dreamer.common.errors import UserError, exit_status
 from dreamer.config import Config
 from dreamer.config.flags import parse_flags
+from dreamer.config.loading import load_config
 from dreamer.envs.spaces import Row
 from dreamer.envs.suites import standard_task
-from dreamer.errors import UserError, exit_status
 from dreamer.replay.states import acting_states
 from dreamer.replay.store import to_records
 from dreamer.rollout.collector import DriverCollector, stream_names
 from dreamer.run import data
 from dreamer.run.build import build_driver, derive_seed
 from dreamer.run.counters import Counters
-from dreamer.settings import load_config
 
 try:
     import jax
@@ -127,8 +127,7 @@ def loop(config: Config, agent: Any, metric_names: Sequence[str], stack: context
         for figures in collector.finish():
             show(**counters.line(), **figures)
         for _ in range(sampler.due(counters.updates_due()) if counters.agent_steps >= config.prefill else 0):
-            lr_factor = 1 - (1 - config.lr_decay_to) * min(1, counters.agent_steps / config.steps)
-            agent.variables["lr_factor"] = jax.device_put(np.float32(lr_factor))
+            agent.variables["progress"] = jax.device_put(np.float32(counters.progress()))
             batch = sampler.decode(plan := sampler.draw())
             if timed := counters.updates % LOG_UPDATES == 1:
                 batch, _ = jax.block_until_ready((jax.device_put(batch), agent.variables))

@@ -23,11 +23,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 import numpy as np
 
 from dreamer import load_config
+from dreamer.common.errors import UserError, exit_status
 from dreamer.config import Config
 from dreamer.config.flags import parse_flags
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import standard_task
-from dreamer.errors import UserError, exit_status
 from dreamer.rollout.driver import random_policy
 from dreamer.run import launch
 from dreamer.run.build import build_agent

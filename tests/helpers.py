@@ -10,9 +10,9 @@ import psutil
 from gymnasium import spaces
 
 from dreamer import load_config
+from dreamer.config.parts import make_part
 from dreamer.envs.spaces import Spaces
 from dreamer.nets.decoders import FeatureSizes
-from dreamer.parts import make_part
 from dreamer.run.build import build_agent
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -8,8 +8,9 @@ import tensorflow as tf
 from gymnasium import spaces
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dreamer import UserError, load_config, train
+from dreamer import UserError, load_config
 from dreamer.behaviors.actor_critic import ActorCritic
+from dreamer.cli import train
 from dreamer.envs.suites import make_env
 from dreamer.nets import Module
 from dreamer.nets.layers import Activated

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from dreamer import ablate, evaluate, load_agent, load_config, train
+from dreamer import load_agent, load_config
+from dreamer.cli import ablate, evaluate, train
 from dreamer.config.flags import parse_flags
 from tests.helpers import DATA, ROOT, make_agent, metrics, random_batch
 
@@ -22,7 +23,8 @@ COMMANDS = {"dreamer-train": train, "dreamer-evaluate": evaluate, "dreamer-ablat
 OTHER_PARTS = """
 import tensorflow as tf
 
-from dreamer import Settings, setting
+from dreamer import Settings
+from dreamer import setting
 from dreamer.nets import Decoder, Dense, Encoder
 from dreamer.world_model import Objective
 

@@ -6,7 +6,8 @@ import tensorflow as tf
 from gymnasium import spaces
 from scipy import special
 
-from dreamer import load_config, train
+from dreamer import load_config
+from dreamer.cli import train
 from dreamer.replay.sampler import Sampler
 from tests.helpers import CONTINUOUS, DATA, IMAGE, ROOT, VECTOR, changed, make_agent, random_batch, snapshot, update
 from tests.test_parity_v3 import agent_for, by_our_names

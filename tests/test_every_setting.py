@@ -23,19 +23,20 @@ import tensorflow as tf
 from gymnasium import spaces
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dreamer import UserError, load_config, setting, train
+from dreamer import UserError, load_config, setting
 from dreamer.backend.compiled import Compiled
+from dreamer.cli import train
+from dreamer.config.groups import BUILT_IN
+from dreamer.config.parts import SLOTS
 from dreamer.config.ranges import PATTERN
 from dreamer.config.schema import defaults_of, find_setting
 from dreamer.envs.settings import TaskSettings
 from dreamer.envs.suites import make_env, standard_task
-from dreamer.parts import SLOTS
 from dreamer.replay.settings import DataSettings
 from dreamer.run import build
 from dreamer.run.launch import launch_run
 from dreamer.run.request import resolve
-from dreamer.settings.groups import BUILT_IN
-from dreamer.settings.run import BudgetSettings, FolderSettings, LogSettings, ScheduleSettings
+from dreamer.run.settings import BudgetSettings, FolderSettings, LogSettings, ScheduleSettings
 from dreamer.world_model import WorldModel
 from tests.helpers import ROOT, metrics, stored_rows
 

@@ -8,11 +8,12 @@ import pytest
 import tensorflow as tf
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple, unflatten
 
-from dreamer import TrainedAgent, UserError, evaluate, load_agent
+from dreamer import TrainedAgent, UserError, load_agent
+from dreamer.api.export.codecs import decode_action, encode_field
+from dreamer.cli import evaluate
 from dreamer.envs.actions import ActionCodec
 from dreamer.envs.reading import Reading
 from dreamer.envs.spaces import Spaces
-from dreamer.export.codecs import decode_action, encode_field
 from tests.helpers import DATA, make_agent
 
 RUNS = DATA / "release_1" / "runs"

@@ -12,8 +12,8 @@ import pytest
 from gymnasium import spaces
 
 import dreamer
-from dreamer import evaluate, report, train
 from dreamer.behaviors import Setup
+from dreamer.cli import evaluate, report, train
 from dreamer.trajectory import Trajectory
 from dreamer.world_model import Observed
 from tests.helpers import DATA, metrics

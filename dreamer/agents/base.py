@@ -11,11 +11,11 @@ import tensorflow as tf
 from dreamer.backend.compiled import Compiled
 from dreamer.behaviors import Behavior
 from dreamer.behaviors.policies import made_legal
+from dreamer.common.errors import UserError
+from dreamer.common.shapes import MASK
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
-from dreamer.errors import UserError
 from dreamer.nets import Context, Module
-from dreamer.shapes import MASK
 from dreamer.trajectory import Tensors
 
 Arrays = Mapping[str, np.ndarray]
@@ -38,6 +38,7 @@ class Agent(Module):
         self.context, self.config, self.spaces, self._xla = context, config, spaces, xla
         # Separate streams, so that evaluating more or less often leaves training as it is.
         self.noise = {"update": context.noise, **{use: context.generator() for use in ("train", "eval", "report")}}
+        self.progress = context.schedules.progress
         self.exploring = config.explore != "none"
         self._policies: dict[tuple[str, str, int], Callable] = {}
         self.metric_names: tuple[str, ...] = ()
@@ -83,6 +84,7 @@ class Agent(Module):
     def plain_update(self, batch: Tensors) -> tuple[tf.Tensor, Tensors]:
         """`update` before it is compiled."""
         metrics, writes = self.learn(batch)
+        metrics |= self.context.schedules.metrics()
         self.metric_names = tuple(metrics)
         return tf.stack([tf.reduce_mean(tf.cast(value, tf.float32)) for value in metrics.values()]), writes
 
@@ -112,13 +114,14 @@ class Agent(Module):
         if isinstance(self.update, Compiled):
             self.update.trace()
 
+    def set_progress(self, progress: float) -> None:
+        """Move the schedules to this share of the run."""
+        self.progress.assign(progress)
+
     def set_step(self, agent_steps: int) -> None:
-        """Move the schedules to this point of the run."""
-        config = self.config
-        if config.lr_decay_to < 1:
-            self.context.lr_factor.assign(1 - (1 - config.lr_decay_to) * min(1, agent_steps / config.steps))
-        if config.expl_until:
-            self.exploring = agent_steps * config.action_repeat < config.expl_until
+        """Let the explorer or the task's behaviour collect, as `expl_until` says for this point of the run."""
+        if self.config.expl_until:
+            self.exploring = agent_steps * self.config.action_repeat < self.config.expl_until
 
     def check_gradients(self, final: bool = False) -> None:
         """Refuse to go on after many skipped updates in a row. At the `final` check, also if most were skipped."""

@@ -14,13 +14,13 @@ from dreamer.backend.replicas import own_share
 from dreamer.behaviors.base import Behavior, Setup
 from dreamer.behaviors.combinations import make_behavior
 from dreamer.behaviors.recurrent import Recurrent
+from dreamer.common.shapes import Shape
 from dreamer.config import Config
+from dreamer.config.parts import make_part
 from dreamer.envs.spaces import Spaces
 from dreamer.nets import Context
 from dreamer.nets.scaling import Scaling
 from dreamer.nets.settings import ScalingSettings
-from dreamer.parts import make_part
-from dreamer.shapes import Shape
 from dreamer.trajectory import Experience, Tensors, Trajectory
 
 

@@ -1,9 +1,9 @@
 """The settings that choose an agent's parts."""
 
+from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import NON_NEGATIVE, PART, SHARE, between, one_of
 from dreamer.config.schema import When
-from dreamer.errors import UserError
 from dreamer.rewards.settings import EXPLORING
 
 RECURRENT = When("the preset recurrent", lambda config: config.recurrent)

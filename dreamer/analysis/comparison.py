@@ -16,7 +16,7 @@ from dreamer.analysis.peers import PeerScore
 from dreamer.analysis.reading import CLOCKS
 from dreamer.analysis.runs import Run, differing, grouped
 from dreamer.analysis.statistics import FEW_RESAMPLES, Estimate, Scores, bootstrap
-from dreamer.errors import UserError, suggest
+from dreamer.common.errors import UserError, suggest
 
 WINDOW_SHARE, MAX_LABELS, MAX_CASES = 0.05, 100, 8
 NAMED_IN_FULL = ("Left out", "Skipped", "No score")  # Other kinds of doubt list only their first cases.

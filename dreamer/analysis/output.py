@@ -10,8 +10,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from dreamer.errors import UserError
-from dreamer.files import atomic_write
+from dreamer.common.errors import UserError
+from dreamer.common.files import atomic_write
 
 RECORD = ".dreamer-report.json"
 

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from dreamer.analysis import plots, tables, videos
 from dreamer.analysis.comparison import Comparison
-from dreamer.storage.folder import folder_name
+from dreamer.storage.run_folder import folder_name
 
 MAX_VIDEO_RUNS, MAX_VIDEO_BYTES = 12, 30_000_000
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
+from dreamer.common.errors import UserError
 from dreamer.config.values import convert
 from dreamer.config.yaml_files import origin_of, plain, read_yaml
-from dreamer.errors import UserError
 
 NUMBERS = ("score", "frames", "steps", "minutes")
 

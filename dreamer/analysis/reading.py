@@ -14,9 +14,9 @@ import numpy as np
 import orjson
 
 from dreamer.analysis.runs import RETURNS, Doubt, Run, task_name, tell_apart
-from dreamer.errors import UserError, suggest
-from dreamer.settings import affects_learning
-from dreamer.storage.folder import read_config, read_launches
+from dreamer.common.errors import UserError, suggest
+from dreamer.config.groups import affects_learning
+from dreamer.storage.run_folder import read_config, read_launches
 
 MAX_RUNS, MAX_SCORE_BYTES = 10_000, 200_000_000
 CLOCKS = ("cpu_seconds", "seconds")

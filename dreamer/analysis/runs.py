@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dreamer.errors import UserError
+from dreamer.common.errors import UserError
 
 RETURNS = ("train_return", "eval_return")
 

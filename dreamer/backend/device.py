@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dreamer.backend import nvidia
+from dreamer.common.errors import UserError
 from dreamer.config import Config
-from dreamer.errors import UserError
 
 VIRTUAL_CPUS = 8
 # A shell prints what was held back, apart from TensorFlow's greetings, unless it is sent a line. So it also prints if

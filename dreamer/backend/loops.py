@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from dreamer.errors import UserError
+from dreamer.common.errors import UserError
 
 Product = Callable[[Sequence[tf.Tensor], tf.Variable, tf.DType], tf.Tensor]
 current_graph = tf.compat.v1.get_default_graph

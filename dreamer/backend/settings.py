@@ -1,8 +1,8 @@
 """The settings of how the agent is computed."""
 
+from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import AUTO_FLAG, between, one_of
-from dreamer.errors import UserError
 
 PRECISIONS = one_of("auto", "float32", "bfloat16", "float16", **{"16": "float16", "32": "float32"})
 

@@ -71,6 +71,10 @@ class ActorCritic(Behavior):
         target = settings.actor_ent_target
         self.entropy_bonus = EntropyBonus(context, target, settings.actor_ent) if target else None
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
+        self._epsilon = context.schedules.falling(
+            "actor_epsilon", settings.actor.epsilon if setup.layout.choices else 0.0
+        )
+        self._correlation = context.schedules.falling("noise_correlation", settings.actor.noise_correlation)
         self.counts_arrival_reward = settings.arrival_reward
         shares = {"reinforce": 0.0, "dynamics": 1.0, "both": settings.actor_grad_mix}
         shares["auto"] = shares["reinforce" if setup.layout.choices else "dynamics"]
@@ -83,8 +87,8 @@ class ActorCritic(Behavior):
         policy = self.actor.distribution(self.actor(observation), self.setup.legal(observation))
         sampled = "all" if mode == "train" else self.settings.actor.eval_sample
         discrete = policy.discrete
-        if mode == "train" and (epsilon := self.settings.actor.epsilon):  # The model has to see every action's effect.
-            discrete = [part.with_uniform(epsilon * self.setup.context.lr_factor) for part in discrete]
+        if mode == "train" and self.settings.actor.epsilon:  # The model has to see every action's effect.
+            discrete = [part.with_uniform(self._epsilon()) for part in discrete]
         if mode != "train":
             discrete = [part.with_temperature(self.settings.actor.eval_temperature) for part in discrete]
         parts = [part.mode() if sampled == "none" else part.sample(noise) for part in discrete]
@@ -102,7 +106,7 @@ class ActorCritic(Behavior):
         action, extras = self.act(observation, mode, noise)
         if mode != "train" or not (dims := self.memory_size):
             return action, memory, extras
-        correlation = self.settings.actor.noise_correlation * self.setup.context.lr_factor
+        correlation = self._correlation()
         correlation = tf.where(memory == 0, 0.0, correlation)  # An episode's first draw has nothing to follow.
         memory = correlation * memory + tf.sqrt(1 - correlation**2) * standard_normal(noise, tf.shape(memory))
         normal = self.actor.distribution(self.actor(observation)).continuous

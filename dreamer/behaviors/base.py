@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple, Protocol, Self
 import numpy as np
 import tensorflow as tf
 
+from dreamer.common.shapes import ActionLayout
 from dreamer.config import Config, Settings
 from dreamer.nets import Context, Module
-from dreamer.shapes import ActionLayout
 from dreamer.trajectory import Experience, Tensors, Trajectory
 
 Mode = Literal["train", "eval"]  # Collecting experience in the environment, or being scored there.

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from dreamer.behaviors.base import Behavior, Mode, Setup
-from dreamer.shapes import ActionLayout
+from dreamer.common.shapes import ActionLayout
 from dreamer.trajectory import Experience, Policy, Tensors, Trajectory
 
 MAX_COMBINATIONS = 1024

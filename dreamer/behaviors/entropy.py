@@ -19,13 +19,14 @@ class EntropyBonus(Module):
 
     def __init__(self, context: Context, target: float, least: float) -> None:
         self.log_bonus = tf.Variable(math.log(START), trainable=False)
-        self._context, self._target, self._least = context, target, least
+        self._target = context.schedules.falling("actor_ent_target", target)
+        self._least = context.schedules.falling("actor_ent_least", least)
 
     def update(self, share: tf.Tensor) -> tf.Tensor:
         """The bonus for a policy whose entropy is now at this share."""
-        shortfall = tf.stop_gradient(self._target * self._context.lr_factor - share)
+        shortfall = tf.stop_gradient(self._target() - share)
         shortfall = tf.where(tf.math.is_finite(shortfall), shortfall, 0.0)
-        floor = tf.math.log(self._least * self._context.lr_factor + 1e-8)
+        floor = tf.math.log(self._least() + 1e-8)
 
         def bounded(log_bonus: tf.Tensor) -> tf.Tensor:
             return tf.maximum(floor, tf.minimum(log_bonus, math.log(LARGEST)))

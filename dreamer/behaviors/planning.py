@@ -16,7 +16,7 @@ import tensorflow as tf
 from dreamer.behaviors.base import Behavior, Mode, Replayed, Setup
 from dreamer.behaviors.policies import ActionDistribution, Normal
 from dreamer.behaviors.settings import PlannerSettings
-from dreamer.errors import UserError
+from dreamer.common.errors import UserError
 from dreamer.trajectory import Experience, Tensors
 
 Reward = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # features [M, F], the action [M, A] that led to them -> [M]

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from dreamer.common.shapes import ActionLayout
 from dreamer.nets import distributions
 from dreamer.nets.distributions import most_likely, sample_one_hot, tfd
-from dreamer.shapes import ActionLayout
 
 ILLEGAL = -1e9  # As a logit or a value. Infinity would turn products with zero probabilities into NaN.
 

@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from dreamer.behaviors.base import Behavior, Mode, Setup
 from dreamer.behaviors.combinations import make_behavior
-from dreamer.errors import UserError
+from dreamer.common.errors import UserError
 from dreamer.nets import Module
 from dreamer.trajectory import Experience, Policy, Tensors, Trajectory
 

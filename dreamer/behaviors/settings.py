@@ -4,10 +4,10 @@ import warnings
 from collections.abc import Collection
 from typing import Any
 
+from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import NON_NEGATIVE, POSITIVE, SHARE, WIDTH, between, one_of
 from dreamer.config.schema import When
-from dreamer.errors import UserError
 from dreamer.nets.settings import NORMS, HeadSettings, MlpSettings, OptimizerSettings
 
 THROUGH_TRUNCATION = When(

@@ -34,6 +34,7 @@ class Trpo(PolicyGradient):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         self.critic_opt = Optimizer(setup.context, "critic", self.critic, self.settings.opt)
+        self._max_kl = setup.context.schedules.falling("trpo_max_kl", TrpoSettings.of(setup.config).max_kl)
 
     def improve(self, samples: Samples) -> Tensors:
         metrics = self.improve_policy(samples.standardized()) if self._weights() else {}
@@ -42,7 +43,7 @@ class Trpo(PolicyGradient):
     def improve_policy(self, samples: Samples) -> Tensors:
         """Maximise mean(ratio * A) subject to KL(old || new) <= max_kl. The bound falls as learning rates do."""
         settings = TrpoSettings.of(self.setup.config)
-        max_kl = settings.max_kl * self.setup.context.lr_factor
+        max_kl = self._max_kl()
         stats = tf.stop_gradient(self.actor.stats(self.actor.encoder(samples.observation)))
         old = self.actor.distribution(stats, samples.observation)
 

@@ -13,7 +13,10 @@ from typing import Any
 
 import numpy as np
 
+from dreamer.common.errors import UserError
+
 ARGUMENTS = "env_kwargs"
+WITHHELD = "withheld"  # The tag of an argument that a packed agent lacks. Its text is the argument's name.
 MAX_DEPTH, MAX_ITEMS = 30, 100_000
 
 _DTYPES = ["bool", "str", *(f"float{bits}" for bits in (16, 32, 64))]
@@ -92,6 +95,8 @@ def freeze(value: Any) -> Any:
         return tagged(tag, content) if tag else content
 
     result = frozen(value, 0)
+    if _is_withheld(result):
+        return result
     try:
         thaw(result)  # A tag that was typed by hand may not fit what follows it.
     except (KeyError, TypeError, ValueError, OverflowError):
@@ -101,6 +106,11 @@ def freeze(value: Any) -> Any:
 
 def thaw(value: Any) -> Any:
     """A new copy of the value that was frozen."""
+    if _is_withheld(value):
+        raise UserError(
+            f"{value} was withheld when this agent was packed, since it may be private. In the agent's config.yaml, "
+            f"replace `!{WITHHELD} {value}` by your own value."
+        )
     if isinstance(value, dict):
         return {thaw(key): thaw(item) for key, item in value.items()}
     if isinstance(value, TaggedTuple):
@@ -109,6 +119,10 @@ def thaw(value: Any) -> Any:
     if isinstance(value, TaggedText):
         return _FROM_TEXT[value.tag](str(value))
     return tuple(map(thaw, value)) if isinstance(value, tuple) else value
+
+
+def _is_withheld(value: Any) -> bool:
+    return isinstance(value, TaggedText) and value.tag == WITHHELD
 
 
 def _split(value: Any) -> tuple[str | None, Any]:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dreamer.common.errors import UserError
 from dreamer.config.arguments import ARGUMENTS
 from dreamer.config.values import flatten
 from dreamer.config.yaml_files import parse_value
-from dreamer.errors import UserError
 
 
 def parse_flags(argv: Sequence[str]) -> tuple[list[str], str | None, dict[str, Any]]:

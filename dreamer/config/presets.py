@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ruamel.yaml.comments import CommentedMap
 
+from dreamer.common.errors import UserError, suggest
 from dreamer.config.yaml_files import Entry, origin_of, read_entries, read_yaml
-from dreamer.errors import UserError, suggest
 
 Presets = dict[str, list[Entry]]
 MAX_BASES = 100

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from typing import Any
 
+from dreamer.common.errors import UserError
 from dreamer.config.arguments import ARGUMENTS, MAX_DEPTH, Literal, is_plain_name, is_section, thaw
-from dreamer.errors import UserError
 
 TRUE, FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 

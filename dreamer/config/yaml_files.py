@@ -13,6 +13,7 @@ from ruamel.yaml.constructor import ConstructorError, RoundTripConstructor, Safe
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.representer import SafeRepresenter
 
+from dreamer.common.errors import UserError
 from dreamer.config.arguments import (
     MAX_DEPTH,
     Literal,
@@ -24,7 +25,6 @@ from dreamer.config.arguments import (
     is_section,
     tagged,
 )
-from dreamer.errors import UserError
 
 MAX_BYTES, MAX_SETTINGS, MAX_NODES = 1_000_000, 10_000, 250_000
 TOO_DEEP = f"values nest deeper than the limit of {MAX_DEPTH}"

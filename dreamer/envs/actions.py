@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from dreamer.common.errors import UserError
+from dreamer.common.shapes import ActionLayout
 from dreamer.envs.nesting import NUMERIC, Path, bounds, joined, leaves, lookup
-from dreamer.errors import UserError
-from dreamer.shapes import ActionLayout
 
 MAX_ACTIONS = 1024  # The length of the agent's action vector.
 

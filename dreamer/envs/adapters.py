@@ -5,9 +5,9 @@ from typing import Any
 
 import gymnasium
 
+from dreamer.common.errors import UserError
 from dreamer.envs.extras import require
 from dreamer.envs.rendering import choose_gl
-from dreamer.errors import UserError
 
 
 def _descends_from(cls: type, module: str) -> bool:

@@ -9,8 +9,8 @@ import gymnasium
 import numpy as np
 from ale_py import roms
 
+from dreamer.common.errors import UserError, suggest
 from dreamer.envs.fields import resize
-from dreamer.errors import UserError, suggest
 
 SUFFIX = r"(noframeskip|deterministic)?(-v\d+)?$"
 

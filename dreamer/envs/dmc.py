@@ -8,8 +8,8 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from dreamer.common.errors import UserError, suggest
 from dreamer.envs.rendering import choose_gl, no_gl_advice
-from dreamer.errors import UserError, suggest
 
 
 def _suite() -> ModuleType:

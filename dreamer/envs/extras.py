@@ -6,8 +6,8 @@ import re
 
 import gymnasium
 
+from dreamer.common.errors import UserError
 from dreamer.envs.rendering import choose_gl
-from dreamer.errors import UserError
 
 CRAFTER_IDS = {"CrafterReward-v1": True, "CrafterNoReward-v1": False}  # Whether it has a reward.
 

@@ -15,8 +15,8 @@ from typing import Any
 
 import gymnasium
 
+from dreamer.config.plugins import FRAMEWORKS, can_hold_parts, is_library_file, library_uses_frameworks
 from dreamer.envs.adapters import is_old_env
-from dreamer.plugins import FRAMEWORKS, can_hold_parts, is_library_file, library_uses_frameworks
 
 MAX_OBJECTS = 10_000  # That are looked at for one function.
 DYNAMIC_LOOKUPS = {"getattr", "globals", "import_module", "pickle", "cloudpickle"}

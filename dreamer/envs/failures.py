@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from dreamer.errors import UserError
-from dreamer.plugins import is_library_file
+from dreamer.common.errors import UserError
+from dreamer.config.plugins import is_library_file
 
 T = TypeVar("T")
 

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 from gymnasium import spaces
 
+from dreamer.common.errors import UserError
+from dreamer.common.shapes import Shape
 from dreamer.envs.area_average import exact_shrinker
 from dreamer.envs.kinds import as_grid, channel_bounds
 from dreamer.envs.nesting import Path, bounds, lookup
-from dreamer.errors import UserError
-from dreamer.shapes import Shape
 
 MAX_MAGNITUDE = 1e15  # Losses and running variances add up squares, and float32 ends at 3e38.
 

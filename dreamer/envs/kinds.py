@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from dreamer.common.shapes import Shape
 from dreamer.envs.nesting import bounds
-from dreamer.shapes import Shape
 
 MAX_MLP_INPUTS = 16_384  # Of one key. Larger grids go to a CNN.
 MAX_CNN_INPUTS = 256 * 256 * 32

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from dreamer.common.errors import UserError
+from dreamer.common.shapes import MASK
 from dreamer.envs.actions import ActionCodec
 from dreamer.envs.nesting import NUMERIC, Path, bounds, joined, leaves, lookup
-from dreamer.errors import UserError
-from dreamer.shapes import MASK
 
 _FLAGS_PER_ENTRY = {spaces.Box: 0, spaces.MultiBinary: 2}  # Other spaces flatten to one entry for each choice.
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from dreamer.common.errors import UserError, suggest
+from dreamer.common.shapes import MASK, Shape
 from dreamer.envs import kinds
 from dreamer.envs.fields import Field
 from dreamer.envs.masks import MaskReader
 from dreamer.envs.nesting import NUMERIC, Path, joined, leaves
 from dreamer.envs.reading import Reading
-from dreamer.errors import UserError, suggest
-from dreamer.shapes import MASK, Shape
 
 MAX_MLP_TOTAL = 4 * kinds.MAX_MLP_INPUTS  # Inputs, over all keys.
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from dreamer.common.errors import UserError
+from dreamer.common.shapes import Shape
 from dreamer.envs.fields import MAX_MAGNITUDE
-from dreamer.errors import UserError
-from dreamer.shapes import Shape
 
 RATIO = 1e6  # Earlier values count as at least 1, so that a sensor which has rested near 0 may start to move.
 

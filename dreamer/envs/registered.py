@@ -11,12 +11,12 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from dreamer.common.errors import UserError, suggest
+from dreamer.config.plugins import import_module, is_library_file, locate
 from dreamer.envs.adapters import as_gymnasium, is_old_env
 from dreamer.envs.extras import prepare_simulator, register_suite
 from dreamer.envs.factories import makes_env
 from dreamer.envs.failures import guarded
-from dreamer.errors import UserError, suggest
-from dreamer.plugins import import_module, is_library_file, locate
 
 # Without these, pygame complains on a machine that has no sound or screen.
 if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():

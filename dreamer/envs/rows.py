@@ -19,13 +19,13 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from dreamer.common.errors import UserError
+from dreamer.common.shapes import MASK
 from dreamer.envs.failures import OLD_RESET, OLD_STEP, guarded, half_ported
 from dreamer.envs.inspection import start_up_warnings, with_known_kinds
 from dreamer.envs.outliers import Outliers
 from dreamer.envs.reading import Reading
 from dreamer.envs.spaces import Row, Spaces
-from dreamer.errors import UserError
-from dreamer.shapes import MASK
 
 MAX_INFO_DEPTH = 4  # Deeper dicts are not searched for numbers to log.
 

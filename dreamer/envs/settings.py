@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import NON_NEGATIVE, POSITIVE, SHARE, at_least, between, one_of
 from dreamer.config.schema import When
-from dreamer.errors import UserError
 
 SUITES = ("atari", "dmc_vision", "dmc_proprio", "gym")
 MAX_IMAGE_SIDE = 256
@@ -38,9 +38,7 @@ class TaskSettings(Settings):
     )
     gym_pixels: bool = setting(False, "observe the frames of render() instead of the env's observation", when=GYM)
     env_kwargs: dict[str, Any] = setting({}, "arguments for a Gymnasium env: --env_kwargs.g 9.81", entries=object)
-    infer_kinds: bool = setting(
-        True, "tell ids, planes, maps and stacks apart; False reads all as pixels or vectors", earlier=False
-    )
+    infer_kinds: bool = setting(True, "tell ids, planes, maps and stacks apart; False reads all as pixels or vectors")
     observation_kinds: dict[str, str] = setting(
         {}, "how a key is read: --observation_kinds.depth map", one_of("auto", *KINDS, "ignore"), entries=""
     )
@@ -52,7 +50,6 @@ class TaskSettings(Settings):
         "one head for each discrete part, or one choice among all combinations",
         one_of("separate", "joint"),
         when=GYM,
-        earlier="joint",
     )
     action_bounds: tuple[float, ...] = setting(
         (0.0, 0.0), "low and high for actions with infinite bounds; 0 0 gives none", between(-1e15, 1e15), when=GYM
@@ -61,7 +58,6 @@ class TaskSettings(Settings):
         "auto",
         "the observation or info key with the legal actions, or none; auto looks for action_mask",
         when=GYM,
-        earlier="none",
     )
 
     def check(self, config: Config) -> None:

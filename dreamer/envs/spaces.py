@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from dreamer.common.errors import UserError
 from dreamer.envs.actions import ActionCodec
 from dreamer.envs.fields import MAX_MAGNITUDE, stored_type
 from dreamer.envs.masks import MaskReader, find_mask, mask_name
 from dreamer.envs.observations import ObservationCodec
 from dreamer.envs.reading import FIRST_RELEASE, Reading
-from dreamer.errors import UserError
 
 Row = dict[str, Any]
 FLAGS = ("is_first", "is_last", "is_terminal")

@@ -8,13 +8,13 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from dreamer.common.errors import UserError
 from dreamer.config import Config
 from dreamer.envs import registered
 from dreamer.envs.adapters import as_gymnasium
 from dreamer.envs.failures import REMEDY, guarded
 from dreamer.envs.reading import Reading
 from dreamer.envs.rows import RowEnv
-from dreamer.errors import UserError
 
 EnvFactory = Callable[..., gymnasium.Env]  # It is called with the env_kwargs.
 FACTORY_TASK = "custom"  # The task's name in a run that was given a factory and no name.

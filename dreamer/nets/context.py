@@ -11,19 +11,26 @@ import psutil
 import tensorflow as tf
 
 from dreamer.backend.arithmetic import Arithmetic
-from dreamer.errors import UserError
+from dreamer.common.errors import UserError
+from dreamer.nets.schedules import Schedules
 
 BYTES_PER_WEIGHT = 16  # The weight itself, its gradient, and the optimiser's two moments.
 
 
 class Context:
     def __init__(
-        self, seed: int = 0, precision: str = "float32", cpu_forms: bool = True, fast: bool = True, init: str = "glorot"
+        self,
+        seed: int = 0,
+        precision: str = "float32",
+        cpu_forms: bool = True,
+        fast: bool = True,
+        init: str = "glorot",
+        decay_to: float = 1.0,
     ) -> None:
         self.arithmetic = Arithmetic(precision, fast, cpu_forms)
         self.random = np.random.default_rng(seed)  # For initial weights.
         self.noise = self.generator()  # For sampling during updates.
-        self.lr_factor = tf.Variable(1.0, trainable=False)
+        self.schedules = Schedules(decay_to)
         self.frozen: set[Any] = set()  # The ref() of each variable that must not change.
         self._init, self._weights = init, 0
 

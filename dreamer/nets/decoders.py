@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from dreamer.common.shapes import Shape, Shapes
 from dreamer.nets import keys
 from dreamer.nets.context import Context
 from dreamer.nets.convolutions import TransposedConv, UpsampledConv
 from dreamer.nets.layers import Activated, BlockLayer, Dense, Layer, Mlp, layer_norms, leading
 from dreamer.nets.module import Module
 from dreamer.nets.settings import DecoderSettings
-from dreamer.shapes import Shape, Shapes
 
 
 class FeatureSizes(NamedTuple):

@@ -6,13 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from dreamer.common.shapes import Shapes
 from dreamer.nets import keys
 from dreamer.nets.context import Context
 from dreamer.nets.convolutions import PooledConv, StridedConv
 from dreamer.nets.layers import Mlp, layer_norms, leading
 from dreamer.nets.module import Module
 from dreamer.nets.settings import EncoderSettings
-from dreamer.shapes import Shapes
 
 PAPER_SIZE = (64, 64)
 

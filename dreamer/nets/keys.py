@@ -3,9 +3,9 @@
 import math
 import re
 
-from dreamer.errors import UserError
+from dreamer.common.errors import UserError
+from dreamer.common.shapes import Shape, Shapes
 from dreamer.nets.settings import CoderSettings
-from dreamer.shapes import Shape, Shapes
 
 Keys = dict[str, Shape]
 

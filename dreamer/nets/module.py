@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from dreamer.errors import UserError
+from dreamer.common.errors import UserError
 
 
 class Module:

@@ -45,6 +45,7 @@ class Optimizer(Module):
         self.loss_scale = tf.Variable(START_SCALE, trainable=False)
         self._weights, self.size = tuple(module.weights().items()), module.count()
         self._context, self.name, self._settings = context, name, settings
+        self._lr = context.schedules.falling(f"{name}_lr", settings.lr)
         self._scaled = context.dtype == tf.float16
 
     def tape(self) -> tf.GradientTape:
@@ -65,7 +66,7 @@ class Optimizer(Module):
     def apply(self, gradients: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         norm = tf.linalg.global_norm(list(gradients.values()))
         finite, done = tf.math.is_finite(norm), tf.cast(self.steps, tf.float32)
-        lr = self._settings.lr * self._context.lr_factor
+        lr = self._lr()
         if self._settings.warmup:
             lr *= tf.minimum(1.0, done / self._settings.warmup)
         update = steps.Update(dict(self._weights), norm, finite, done + 1, tf.where(finite, lr, 0.0))

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from dreamer.errors import UserError
+from dreamer.common.errors import UserError
+from dreamer.common.shapes import Shape, Shapes
 from dreamer.nets import transforms
 from dreamer.nets.context import Context
 from dreamer.nets.module import Module
 from dreamer.nets.settings import ScalingSettings
 from dreamer.nets.smoothing import SmoothedPixels
-from dreamer.shapes import Shape, Shapes
 
 MIN_SIDE = 8  # The least that a CNN reads.
 CLIPS = {"identity": tf.identity, "tanh": tf.tanh, "sign": tf.sign}

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import (
     DEPTH,
@@ -17,7 +18,6 @@ from dreamer.config.ranges import (
     one_of,
 )
 from dreamer.config.schema import When
-from dreamer.errors import UserError
 
 ACTIVATIONS = one_of(
     *("elu", "relu", "silu", "gelu", "tanh", "mish", "leaky_relu", "selu", "softplus", "sigmoid", "none"), swish="silu"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from dreamer.errors import UserError, exit_status
+from dreamer.common.errors import UserError, exit_status
 
 BOXING = Path(__file__).with_name("boxing")
 

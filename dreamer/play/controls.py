@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from dreamer.common.errors import UserError
 from dreamer.config import Config
 from dreamer.envs.actions import ActionCodec
-from dreamer.errors import UserError
 
 # A choice is made by holding the keys for the words that its name is made of, such as UPFIRE.
 KEYS = {"UP": "ArrowUp", "FORWARD": "ArrowUp", "DOWN": "ArrowDown", "LEFT": "ArrowLeft", "RIGHT": "ArrowRight"}

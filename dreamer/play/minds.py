@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from dreamer.api.inference import parameters, prior_parameters
 from dreamer.envs.spaces import Row
-from dreamer.inference import parameters, prior_parameters
 from dreamer.trajectory import Tensors
 
 DRAWS = 100  # Learners share no form of distribution, so a policy is shown by the actions that it draws.

@@ -6,8 +6,8 @@ import io
 import numpy as np
 from PIL import Image
 
+from dreamer.common.shapes import Shape
 from dreamer.envs.fields import resize
-from dreamer.shapes import Shape
 
 MAX_RENDERING_SIDE = 400
 # For planes. The first is the background, and the next seven are Okabe and Ito's, for the colour-blind.

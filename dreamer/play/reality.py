@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dreamer.common.errors import UserError
+from dreamer.common.shapes import MASK
 from dreamer.config import Config
 from dreamer.envs.rows import RowEnv
 from dreamer.envs.spaces import Row, Spaces
 from dreamer.envs.suites import make_env
-from dreamer.errors import UserError
-from dreamer.shapes import MASK
 
 
 class Reality:

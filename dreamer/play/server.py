@@ -15,7 +15,7 @@ import flask
 import orjson
 from werkzeug import serving
 
-from dreamer.errors import UserError
+from dreamer.common.errors import UserError
 from dreamer.play.controls import read_action
 from dreamer.play.session import Session
 from dreamer.play.views import Views

@@ -5,14 +5,14 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from dreamer.api.trained import TrainedAgent
+from dreamer.common.errors import UserError
 from dreamer.envs.spaces import Row
 from dreamer.envs.suites import FACTORY_TASK, standard_task
-from dreamer.errors import UserError
 from dreamer.play import pictures
 from dreamer.play.controls import describe_controls
 from dreamer.play.minds import DreamingMind, Mind, Thoughts
 from dreamer.play.reality import Reality
-from dreamer.trained import TrainedAgent
 
 MAX_BRANCHES, MAX_STEPS = 6, 5000  # They bound the memory that a page left playing can take.
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from dreamer.common.shapes import MASK
 from dreamer.play import pictures
 from dreamer.play.controls import write_action
 from dreamer.play.session import MAX_STEPS, Moment, Session
-from dreamer.shapes import MASK
 
 MAX_GRIDS, MAX_ENTRIES = 4, 12
 

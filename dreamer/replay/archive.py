@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dreamer.common.files import DAMAGED, atomic_write, read_arrays
 from dreamer.envs.spaces import Row
-from dreamer.files import DAMAGED, atomic_write, read_arrays
 from dreamer.replay.states import acting_states
 from dreamer.replay.store import CHUNK_ROWS, Piece, Store, as_bytes, to_records
 

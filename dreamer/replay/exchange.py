@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from dreamer.common.errors import UserError
+from dreamer.common.files import DAMAGED, TooLargeError, read_arrays
 from dreamer.envs.spaces import FLAGS, Row, Spaces
-from dreamer.errors import UserError
-from dreamer.files import DAMAGED, TooLargeError, read_arrays
 from dreamer.replay.archive import MAX_UNPACKED_BYTES, is_finite, parse_name, write_rows
 from dreamer.replay.store import Store, to_records
 

@@ -3,10 +3,10 @@
 from collections.abc import Collection
 from typing import Any
 
+from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import POSITIVE, SHARE, between, one_of
 from dreamer.config.schema import When
-from dreamer.errors import UserError
 
 BY_EPISODE = When("--replay.pick episodes", lambda config: config.replay.pick == "episodes")
 BY_PRIORITY = When("--replay.pick priority", lambda config: config.replay.pick == "priority")

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import zstandard
 
-from dreamer.background import Jobs
+from dreamer.common.background import Jobs
 from dreamer.replay.states import States
 
 CHUNK_ROWS = 64

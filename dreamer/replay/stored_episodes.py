@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from dreamer.errors import UserError
-from dreamer.files import DAMAGED, read_arrays
+from dreamer.common.errors import UserError
+from dreamer.common.files import DAMAGED, read_arrays
 from dreamer.replay.archive import MAX_UNPACKED_BYTES, parse_name
 
 Rows = dict[str, np.ndarray]

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from dreamer.common.errors import DivergedError
+from dreamer.common.shapes import MASK
 from dreamer.envs.rows import RowEnv
 from dreamer.envs.spaces import Row, Spaces
-from dreamer.errors import DivergedError
 from dreamer.rollout.env_thread import EnvThread
 from dreamer.rollout.workers import Worker, ask, spaces_of, step_and_reset
-from dreamer.shapes import MASK
 
 Arrays = Mapping[str, np.ndarray]
 # (observations [N, ...] with is_first, state or None) -> actions [N, A], next state, extras [N, ...]

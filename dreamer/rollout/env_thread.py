@@ -7,8 +7,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from dreamer.background import Background, Result
-from dreamer.errors import UserError
+from dreamer.common.background import Background, Result
+from dreamer.common.errors import UserError
 
 POLL_SECONDS, CLOSE_SECONDS = 0.5, 5.0
 

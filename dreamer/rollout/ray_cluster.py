@@ -13,7 +13,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from dreamer.errors import UserError
+from dreamer.common.errors import UserError
 
 JOIN_SECONDS = 40
 

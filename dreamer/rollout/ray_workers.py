@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Protocol
 
 import ray
 
+from dreamer.common.errors import DivergedError, UserError
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
-from dreamer.errors import DivergedError, UserError
 from dreamer.replay.archive import Archive
 from dreamer.rollout.collector import Collector, stream_names
 from dreamer.rollout.driver import Driver

@@ -1,9 +1,9 @@
 """The settings of where environments step."""
 
+from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import NON_NEGATIVE, POSITIVE, between, one_of
 from dreamer.config.schema import When
-from dreamer.errors import UserError
 
 RAY = When("--workers ray", lambda config: config.workers == "ray")
 THREAD = When("--workers thread", lambda config: config.workers == "thread")

@@ -14,9 +14,9 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from dreamer.common.errors import UserError
 from dreamer.envs.rows import RowEnv
 from dreamer.envs.spaces import Row, Spaces
-from dreamer.errors import UserError
 
 Call = Callable[..., Any]
 # The guard is a shell in the worker's process group. It reads from a pipe that closes when the parent dies, gives the

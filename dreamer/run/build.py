@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from dreamer.backend.device import select_device, start_tensorflow
+from dreamer.common.errors import UserError
 from dreamer.config import Config
+from dreamer.config.parts import BEHAVIORS, find_part, part_name
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import EnvFactory, make_env, portable_factory
-from dreamer.errors import UserError
-from dreamer.parts import BEHAVIORS, find_part, part_name
 from dreamer.rollout.driver import Driver
 from dreamer.rollout.env_thread import EnvThread
 from dreamer.rollout.ray_cluster import connected
@@ -86,7 +86,9 @@ def build_agent(config: Config, spaces: Spaces, envs: range | None = None) -> "A
 
     behaviors, envs = fitting_behaviors(config, spaces), envs or range(config.envs)
     on_cpu = not (device.gpu or device.xla)
-    context = Context(derive_seed(config, "agent"), device.precision, on_cpu, config.fast, config.init)
+    context = Context(
+        derive_seed(config, "agent"), device.precision, on_cpu, config.fast, config.init, config.lr_decay_to
+    )
     if config.agent == "model_free":
         return ModelFree(context, config, spaces, device.xla, behaviors["task"], envs)
     return Dreamer(context, config, spaces, device.xla, find_part(config, "world_model"), behaviors, envs)

@@ -12,7 +12,7 @@ import psutil
 
 from dreamer.config import Config
 from dreamer.rollout.episodes import Achievements
-from dreamer.settings.run import BudgetSettings, ScheduleSettings
+from dreamer.run.settings import BudgetSettings, ScheduleSettings
 
 WORKER_POLL_SECONDS = 5  # Listing the workers' processes is too slow for every line of metrics.
 
@@ -80,6 +80,10 @@ class Counters:
         else:
             updates += (self.agent_steps - steps) // schedule.train_every * schedule.train_steps
         return updates - self.updates
+
+    def progress(self) -> float:
+        """The share of the run that is done, which every schedule follows."""
+        return min(1.0, self.agent_steps / self._budget.steps)
 
     def steps_left(self) -> int:
         return self._budget.steps - self.agent_steps

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dreamer.agents.settings import AgentSettings
+from dreamer.common.errors import UserError
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
-from dreamer.errors import UserError
 from dreamer.replay.exchange import fill_store
 from dreamer.replay.priorities import Prioritized
 from dreamer.replay.rewarded import Rewarded

@@ -12,8 +12,8 @@ from dreamer.agents.base import Agent
 from dreamer.backend import replicas
 from dreamer.backend.compiled import Compiled
 from dreamer.backend.device import select_device
-from dreamer.errors import UserError
-from dreamer.parts import part_name
+from dreamer.common.errors import UserError
+from dreamer.config.parts import part_name
 from dreamer.run.build import build_agent, fitting_behaviors
 from dreamer.trajectory import Tensors
 
@@ -75,13 +75,13 @@ class SplitUpdate:
                 )
 
     def _update_all(self, batch: Tensors) -> tuple[tf.Tensor, Tensors]:
-        results, lr_factor = [], tf.identity(self.agents[0].context.lr_factor)
+        results, progress = [], tf.identity(self.agents[0].progress)
         chosen = select_device(self.agents[0].config)
         xla = chosen.xla and chosen.gpu  # XLA has no collectives for CPUs.
         for agent, device, replica in zip(self.agents, self._devices, self._replicas, strict=True):
             with tf.device(device), replicas.tracing_as(replica):
                 if replica.index:
-                    agent.context.lr_factor.assign(lr_factor)
+                    agent.progress.assign(progress)
                 update = Compiled(agent.plain_update, (agent.batch_signature(),), True) if xla else agent.plain_update
                 results.append(update(batch))
         metrics, writes = zip(*results, strict=True)

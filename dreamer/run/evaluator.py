@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dreamer.background import Jobs
+from dreamer.common.background import Jobs
 from dreamer.config import Config
 from dreamer.rollout.driver import Driver
 from dreamer.rollout.evaluation import Episode, Recorder, play, value_check

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dreamer.backend.device import check_device, explaining_device_errors, select_device
-from dreamer.background import Background, switching_promptly
-from dreamer.callbacks import Callbacks
+from dreamer.common.background import Background, switching_promptly
+from dreamer.common.callbacks import Callbacks
+from dreamer.common.errors import Interrupted, UserError
 from dreamer.config import Config
+from dreamer.config.parts import check_names
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import EnvFactory
-from dreamer.errors import Interrupted, UserError
-from dreamer.parts import check_names
 from dreamer.replay.archive import Archive
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
@@ -29,10 +29,10 @@ from dreamer.run.counters import Counters, steps_per_round
 from dreamer.run.memory import check_memory
 from dreamer.run.progress import Progress, summary
 from dreamer.run.signals import StopRequest
-from dreamer.storage import checkpoints, transfer
-from dreamer.storage.folder import begin_launch, check_resumable, locked, undo_first_launch
+from dreamer.storage import checkpoints, transfer, weights
 from dreamer.storage.launches import next_number
 from dreamer.storage.logger import Logger, last_line
+from dreamer.storage.run_folder import begin_launch, check_resumable, locked, undo_first_launch
 from dreamer.storage.trackers import chosen_trackers
 
 if TYPE_CHECKING:
@@ -107,7 +107,7 @@ def launch_run(
             stack.callback(stop.unless_stuck, env_stack.close)
         with _explaining_full_disk(folder):
             begin_launch(folder, config, number, factory)
-            callbacks.members += [stack.enter_context(contextlib.closing(tracker(config))) for tracker in trackers]
+            callbacks.members += [stack.enter_context(tracker(config)) for tracker in trackers]
             loop = _wire(config, launch, stop, callbacks, stack)
             stop.last_resort = lambda: _save_before_exit(loop)
             try:
@@ -155,8 +155,7 @@ def _prepare_agent(config: Config, spaces: Spaces, folder: Path) -> tuple["Agent
     if checkpoint := checkpoints.newest(folder):
         if not checkpoints.stored_spaces(checkpoint, folder).matches(spaces):
             raise UserError(f"The environment's observations or actions are not those of {folder}. Use a new --logdir.")
-        checkpoints.restore(agent.variables(), checkpoint.arrays, folder)
-        checkpoints.check_all_read(agent.variables(aliases=True), checkpoint.arrays, folder, config.allow_changes)
+        weights.restore(agent, checkpoint, folder, allow_unread=config.allow_changes)
     elif config.init_from:
         transfer.initialise(agent)
     transfer.freeze(agent)

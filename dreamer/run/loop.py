@@ -7,10 +7,10 @@ from pathlib import Path
 
 from dreamer.agents.base import Agent
 from dreamer.backend.device import explaining_device_errors
-from dreamer.background import Jobs
-from dreamer.callbacks import Callbacks
+from dreamer.common.background import Jobs
+from dreamer.common.callbacks import Callbacks
+from dreamer.common.errors import DivergedError, UserError
 from dreamer.config import Config
-from dreamer.errors import DivergedError, UserError
 from dreamer.replay.archive import Archive
 from dreamer.rollout.collector import Collector
 from dreamer.run.copies import snapshot
@@ -19,8 +19,8 @@ from dreamer.run.evaluator import Evaluator
 from dreamer.run.pipeline import Batches
 from dreamer.run.progress import Progress
 from dreamer.run.reporter import Reporter
+from dreamer.run.settings import ScheduleSettings
 from dreamer.run.signals import StopRequest
-from dreamer.settings.run import ScheduleSettings
 from dreamer.storage import checkpoints
 
 LOG_SECONDS = 45  # Below a minute, so that a slow update does not delay a log beyond one.
@@ -126,6 +126,7 @@ class Loop:
             if self.stop() or counters.out_of_time():
                 return
             self.agent.set_step(counters.agent_steps)
+            self.agent.set_progress(counters.progress())
             metrics, writes = self.agent.update(self.batches.next())
             self.reporter.update(metrics)
             self.batches.write_back(writes)

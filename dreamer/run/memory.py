@@ -7,8 +7,8 @@ from pathlib import Path
 
 import psutil
 
+from dreamer.common.errors import UserError
 from dreamer.config import Config
-from dreamer.errors import UserError
 
 BATCHES_IN_FLIGHT = 4  # Those that are decoded ahead, the one in use, and its copy as tensors.
 PRIORITY_BYTES = 48  # For each slot: its nodes in two trees, and where its row is.

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from dreamer.background import Jobs
+from dreamer.common.background import Jobs
 from dreamer.replay.sampler import Plan, Sampler
 from dreamer.trajectory import Tensors
 

@@ -8,7 +8,7 @@ import psutil
 import tensorflow as tf
 
 from dreamer.agents.base import Agent
-from dreamer.background import Jobs
+from dreamer.common.background import Jobs
 from dreamer.config import Config
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store

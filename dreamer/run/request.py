@@ -6,14 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from dreamer.common.errors import UserError
 from dreamer.config import Config
+from dreamer.config.groups import BUILT_IN
+from dreamer.config.loading import load_config, preset_config
 from dreamer.config.schema import find_setting
 from dreamer.envs.suites import FACTORY_TASK, standard_task
-from dreamer.errors import UserError
-from dreamer.settings import load_config, preset_config
-from dreamer.settings.groups import BUILT_IN
-from dreamer.settings.run import PRESET_VERSION
-from dreamer.storage.folder import check_name, default_label, default_logdir, read_config
+from dreamer.storage.run_folder import check_name, default_label, default_logdir, read_config
+from dreamer.storage.settings import PRESET_VERSION
 
 
 def resolve(

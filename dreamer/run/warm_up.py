@@ -7,8 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from dreamer.agents.base import Agent
-from dreamer.errors import UserError
-from dreamer.shapes import MASK
+from dreamer.common.errors import UserError
+from dreamer.common.shapes import MASK
 
 
 def dummy_batch(agent: Agent) -> dict[str, np.ndarray]:

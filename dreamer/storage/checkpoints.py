@@ -4,15 +4,15 @@ import contextlib
 import json
 import re
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from dreamer.common.errors import DivergedError, UserError, some
+from dreamer.common.files import DAMAGED, atomic_write, read_arrays
 from dreamer.envs.spaces import Spaces
-from dreamer.errors import DivergedError, UserError
-from dreamer.files import DAMAGED, atomic_write, read_arrays
 from dreamer.storage.stored_config import FORMAT
 
 BEST = "best.npz"
@@ -40,7 +40,7 @@ def numbered(folder: Path) -> list[Path]:
 def write(path: Path, variables: Mapping[str, Any], meta: Mapping[str, Any]) -> None:
     if broken := [name for name, variable in variables.items() if not np.isfinite(variable).all()]:
         raise DivergedError(
-            f"Training has diverged: {_some(broken)} became NaN or infinite, so no checkpoint was written. "
+            f"Training has diverged: {some(broken)} became NaN or infinite, so no checkpoint was written. "
             "Try --precision float32, a lower learning rate or the robust preset."
         )
     text = json.dumps({"format": FORMAT, "arrays": len(variables), **meta})
@@ -65,7 +65,7 @@ def read(path: Path) -> Checkpoint:
     if meta.get("arrays", len(arrays)) != len(arrays):
         raise ValueError(f"it holds {len(arrays)} arrays, and was written with {meta['arrays']}")
     if broken := [name for name, array in arrays.items() if array.dtype.kind not in "biuf" or np.isnan(array).any()]:
-        raise ValueError(f"{_some(broken)} holds something other than numbers")
+        raise ValueError(f"{some(broken)} holds something other than numbers")
     return Checkpoint(arrays, meta)
 
 
@@ -115,28 +115,6 @@ def stored_spaces(checkpoint: Checkpoint, source: Path) -> Spaces:
         raise UserError(f"The checkpoint of {source} does not describe its spaces: {error!r}.") from None
 
 
-def restore(variables: Mapping[str, Any], arrays: Mapping[str, np.ndarray], source: Path) -> None:
-    """Assign all of `variables`, or none if any does not fit."""
-    problems = [
-        f"{name} is {arrays[name].shape if name in arrays else 'missing'} there and {tuple(variable.shape)} here"
-        for name, variable in variables.items()
-        if name not in arrays or arrays[name].shape != tuple(variable.shape)
-    ]
-    if problems:
-        raise UserError(f"The weights of {source} do not fit these settings: {_some(problems)}.")
-    for name, variable in variables.items():
-        variable.assign(arrays[name])
-
-
-def check_all_read(names: Collection[str], arrays: Collection[str], source: Path, allowed: bool = False) -> None:
-    """Arrays that are not among an agent's `names` show that its settings or code are not those that wrote them."""
-    if unread := [name for name in arrays if name not in names]:
-        problem = f"The checkpoint of {source} holds arrays that this agent does not read: {_some(unread)}."
-        if not allowed:
-            raise UserError(f"{problem} Restore the config.yaml and the code that the run was trained with.")
-        warnings.warn(problem, stacklevel=2)
-
-
 def _meta_or_nothing(path: Path) -> dict[str, Any]:
     with contextlib.suppress(*DAMAGED):
         return _parse_meta(path, read_arrays(path, {"meta"}, MAX_META_BYTES)["meta"])
@@ -152,7 +130,3 @@ def _parse_meta(path: Path, text: np.ndarray) -> dict[str, Any]:
     if path.stem.isdecimal() and int(path.stem) != meta["agent_steps"]:
         raise ValueError(f"it is a copy of the one at {meta['agent_steps']:,} agent steps")
     return meta
-
-
-def _some(items: Sequence[str]) -> str:
-    return "; ".join(items[:3]) + (f", and {len(items) - 3} more" if len(items) > 3 else "")

@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from dreamer.common.errors import UserError
+from dreamer.common.files import atomic_write
 from dreamer.config import Config
-from dreamer.errors import UserError
-from dreamer.files import atomic_write
 from dreamer.storage.sources import describe_code
 
 LAUNCHES = "launches.json"

@@ -14,7 +14,7 @@ from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from dreamer.callbacks import Callbacks
+from dreamer.common.callbacks import Callbacks
 
 METRICS = "metrics.jsonl"
 TAIL_BYTES = 1_000_000

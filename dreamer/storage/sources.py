@@ -12,10 +12,10 @@ from typing import Any
 import gymnasium
 
 from dreamer.config import Config
+from dreamer.config.groups import BUILT_IN
+from dreamer.config.loading import PACKAGE
+from dreamer.config.plugins import imports_of, is_library_file, locate
 from dreamer.config.ranges import PART
-from dreamer.plugins import imports_of, is_library_file, locate
-from dreamer.settings.groups import BUILT_IN
-from dreamer.settings.loading import PACKAGE
 
 
 def describe_code(config: Config, factory: Callable | None = None) -> dict[str, Any]:

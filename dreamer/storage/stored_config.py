@@ -8,12 +8,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from dreamer.common.errors import UserError
+from dreamer.common.files import atomic_write
 from dreamer.config import Config
+from dreamer.config.groups import BUILT_IN
+from dreamer.config.loading import PACKAGE, restore_config
 from dreamer.config.yaml_files import read_entries, read_stored, read_yaml, to_yaml
-from dreamer.errors import UserError
-from dreamer.files import atomic_write
-from dreamer.settings.groups import BUILT_IN
-from dreamer.settings.loading import PACKAGE, restore_config
 
 FORMAT = 2
 PACKAGES = ("dreamer-tf", "tensorflow", "tensorflow-probability", "numpy", "gymnasium", "ale-py", "dm-control")
@@ -62,7 +62,7 @@ def _keys_of_format_1(stored: Mapping[str, Any]) -> set[str]:
 
 @functools.cache
 def _released_keys() -> set[str]:
-    path = PACKAGE / "settings" / "presets_1.yaml"
+    path = PACKAGE / "config" / "presets_1.yaml"
     return {entry.key for entry in read_entries(read_yaml(path)["defaults"], path)} - {"env_kwargs"}
 
 

@@ -10,11 +10,11 @@ from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
-from dreamer.background import Background
-from dreamer.callbacks import Callback, Line
+from dreamer.common.background import Background
+from dreamer.common.callbacks import Callback, Line
+from dreamer.common.errors import UserError
+from dreamer.common.files import atomic_write
 from dreamer.config import Config
-from dreamer.errors import UserError
-from dreamer.files import atomic_write
 
 SEND_SECONDS, CLOSE_SECONDS = 5.0, 60.0
 MAX_WAITING_LINES = 100_000
@@ -34,6 +34,12 @@ class Tracker(Callback):
         self._latest: Future | None = (
             None  # Nothing is opened before the first line, so a failed start leaves no trace.
         )
+
+    def __enter__(self) -> "Tracker":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def open(self, run_id: str | None) -> str:
         """Continue the tracked run with this id, or begin one. Returns its id."""

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from dreamer.common.errors import UserError, suggest
 from dreamer.config import Config
+from dreamer.config.groups import BUILT_IN
 from dreamer.config.schema import find_setting
-from dreamer.errors import UserError, suggest
-from dreamer.settings.groups import BUILT_IN
-from dreamer.storage import checkpoints
-from dreamer.storage.folder import differences, read_config
+from dreamer.storage import checkpoints, weights
+from dreamer.storage.run_folder import differences, read_config
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
@@ -55,9 +55,9 @@ def initialise(agent: "Agent") -> None:
             raise UserError(f"{trained}, so its weights would compute something else. Use the same here.")
         if name := _first_concerned(SAME_TARGET, key, frozen):
             raise UserError(f"{trained}, and the frozen {name} would keep to that. Use the same, or let it learn.")
-    arrays = _transferred(config, checkpoints.required(source).arrays)
-    checkpoints.restore(variables, arrays, source)
-    checkpoints.check_all_read(agent.variables(aliases=True), arrays, source, allowed=True)
+    weights.restore(
+        agent, checkpoints.required(source), source, lambda name: bool(_transferred(config, {name: 0})), True
+    )
 
 
 def freeze(agent: "Agent") -> None:
@@ -73,7 +73,11 @@ def freeze(agent: "Agent") -> None:
 def _transferred(config: Config, named: Mapping[str, Any]) -> dict[str, Any]:
     """The entries that `init_parts` covers. The state of the random generators is the new run's own."""
     prefix = "world_model." if config.init_parts == "world_model" else ""
-    return {name: value for name, value in named.items() if name.startswith(prefix) and not name.startswith("noise")}
+    return {
+        name: value
+        for name, value in named.items()
+        if name.startswith(prefix) and not name.startswith(("noise", "progress"))
+    }
 
 
 def _is_within(name: str, part: str) -> bool:

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from ruamel.yaml.comments import CommentedMap
 
+from dreamer.common.errors import UserError, suggest
 from dreamer.config.arguments import evaluated
 from dreamer.config.values import convert
 from dreamer.config.yaml_files import Entry, origin_of, plain, read_entries
-from dreamer.errors import UserError, suggest
 
 TASK_KEYS = ("configs", "settings")
 VARIANT_KEYS = (*TASK_KEYS, "tasks", "grid")

@@ -5,23 +5,23 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 
+from dreamer.common.errors import UserError
 from dreamer.config import Config
 from dreamer.config.flags import parse_flags
+from dreamer.config.groups import affects_learning
+from dreamer.config.parts import check_names
 from dreamer.config.yaml_files import Entry
 from dreamer.envs.reading import Reading
 from dreamer.envs.settings import TaskSettings
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import make_env
-from dreamer.errors import UserError
-from dreamer.parts import check_names
 from dreamer.run.build import fitting_behaviors
 from dreamer.run.counters import Counters
 from dreamer.run.data import check_sources
 from dreamer.run.request import resolve
-from dreamer.settings import affects_learning
-from dreamer.settings.run import PRESET_VERSION
 from dreamer.storage import checkpoints
-from dreamer.storage.folder import check_resumable, read_config
+from dreamer.storage.run_folder import check_resumable, read_config
+from dreamer.storage.settings import PRESET_VERSION
 from dreamer.study.plan import Job
 
 BUDGET = ("steps", "max_minutes", "envs")

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from dreamer.backend.device import usable_cores
-from dreamer.errors import Interrupted, UserError
+from dreamer.common.errors import Interrupted, UserError
 from dreamer.rollout.ray_cluster import connected, environment
 from dreamer.run.signals import StopRequest
 from dreamer.study.checks import checked_configs, is_finished, with_stored_presets

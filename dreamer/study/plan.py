@@ -8,10 +8,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from dreamer.common.errors import UserError
 from dreamer.config.arguments import ARGUMENTS, evaluated, freeze
 from dreamer.config.yaml_files import Entry, format_value, read_yaml
-from dreamer.errors import UserError
-from dreamer.storage.folder import folder_name
+from dreamer.storage.run_folder import folder_name
 from dreamer.study import blocks
 from dreamer.study.blocks import Block
 

@@ -5,15 +5,15 @@ from typing import Any
 
 import tensorflow as tf
 
+from dreamer.common.errors import UserError
+from dreamer.common.shapes import MASK, Shapes
 from dreamer.config import Config
-from dreamer.errors import UserError
+from dreamer.config.parts import make_part
 from dreamer.nets import BinaryHead, Context, Decoder, Module
 from dreamer.nets.heads import scalar_head
 from dreamer.nets.scaling import Scaling
 from dreamer.nets.settings import ScalingSettings
 from dreamer.nets.transforms import Transform
-from dreamer.parts import make_part
-from dreamer.shapes import MASK, Shapes
 from dreamer.trajectory import Policy, Tensors, Trajectory
 from dreamer.world_model.latents import kl_loss
 from dreamer.world_model.masks import MaskHead

@@ -8,11 +8,11 @@ import tensorflow as tf
 
 from dreamer.backend.replicas import batch_mean, device_count, mean_over_devices
 from dreamer.config import Settings
+from dreamer.config.parts import make_part
 from dreamer.nets import Context, Decoder, Module
 from dreamer.nets.decoders import FeatureSizes
 from dreamer.nets.distributions import per_group
 from dreamer.nets.settings import DecoderSettings
-from dreamer.parts import make_part
 from dreamer.trajectory import Tensors
 from dreamer.world_model.settings import BarlowSettings
 

@@ -1,9 +1,9 @@
 """The world model's settings."""
 
+from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import NON_NEGATIVE, PART, SHARE, WIDTH, Range, between, one_of
 from dreamer.config.schema import When
-from dreamer.errors import UserError
 from dreamer.nets.settings import HeadSettings, LayerSettings, MlpSettings, OptimizerSettings
 
 WITH_MODEL = When("a world model", lambda config: config.agent == "dreamer")

@@ -101,8 +101,8 @@ def test_curiosity_rewards_the_action_that_was_never_tried():
 
 def test_learning_rates_fall_linearly():
     agent = make_agent(overrides={"steps": 100, "lr_decay_to": 0.2})
-    agent.set_step(50)
-    assert agent.context.lr_factor.numpy() == pytest.approx(0.6)
+    agent.set_progress(0.5)
+    assert agent.context.schedules.metrics()["model_lr"].numpy() == pytest.approx(0.6 * agent.config.model_opt.lr)
 
 
 def test_a_graph_run_in_order_may_hold_large_sums():

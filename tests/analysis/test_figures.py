@@ -4,10 +4,11 @@ import re
 import pytest
 from PIL import Image
 
-from dreamer import UserError, report
+from dreamer import UserError
 from dreamer.analysis import plots
 from dreamer.analysis.reading import read_runs
 from dreamer.analysis.runs import rename
+from dreamer.cli import report
 from tests.analysis.folders import compare, write_run
 
 

@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from dreamer import TrainedAgent, UserError, evaluate, load_agent, load_episodes
-from dreamer.inference import parameters, prior_parameters
-from dreamer.packing import pack
+from dreamer import TrainedAgent, UserError, load_agent, load_episodes
+from dreamer.api.inference import parameters, prior_parameters
+from dreamer.api.packing import pack
+from dreamer.cli import evaluate
 from dreamer.replay.archive import EpisodeFile
 from tests.helpers import DATA, ROOT, make_agent, stored_rows
 

@@ -7,8 +7,9 @@ import subprocess
 
 import pytest
 
-from dreamer import UserError, report
+from dreamer import UserError
 from dreamer.analysis.output import RECORD, write_report
+from dreamer.cli import report
 from tests.helpers import DATA, start_script
 
 RUN = str(DATA / "run_format_1")

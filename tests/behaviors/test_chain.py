@@ -20,7 +20,7 @@ STATES = tf.eye(3)
 
 
 def train(kind, overrides, updates):
-    context = Context()
+    context = Context(decay_to=0.0)
     behavior = kind(Setup(context, load_config(["gym"], overrides), lambda: Identity(3), 2, True))
 
     def experience(policy):
@@ -38,7 +38,7 @@ def train(kind, overrides, updates):
 
     update = tf.function(lambda: behavior.update(experience), autograph=False)
     for step in range(updates):
-        context.lr_factor.assign(1 - step / updates)
+        context.schedules.progress.assign(step / updates)
         _, errors = update()
     assert errors.shape == (3, 192)
     return behavior

@@ -6,8 +6,8 @@ from gymnasium import spaces
 from dreamer import UserError, load_config
 from dreamer.behaviors import Behavior, Setup
 from dreamer.behaviors.combinations import make_behavior
+from dreamer.common.shapes import ActionLayout
 from dreamer.nets import Context
-from dreamer.shapes import ActionLayout
 from dreamer.trajectory import Trajectory
 from tests.helpers import make_agent
 

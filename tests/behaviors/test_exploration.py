@@ -12,7 +12,7 @@ from tests.helpers import CONTINUOUS, make_agent
 
 @pytest.mark.parametrize("gap", [0.001, 0.1])
 def test_the_bonus_holds_the_entropy_at_its_target_whatever_the_size_of_the_advantages(gap):
-    context = Context()
+    context = Context(decay_to=0.0)
     bonus, logit = EntropyBonus(context, target=0.5, least=1e-6), tf.Variable(0.0)
 
     @tf.function
@@ -23,7 +23,7 @@ def test_the_bonus_holds_the_entropy_at_its_target_whatever_the_size_of_the_adva
         return share
 
     for factor in (1.0, 0.4):
-        context.lr_factor.assign(factor)
+        context.schedules.progress.assign(1 - factor)
         assert [step() for _ in range(1500)][-1].numpy() == pytest.approx(0.5 * factor, abs=0.01)
 
 
@@ -40,7 +40,7 @@ def test_random_actions_come_when_collecting_alone_and_get_rarer_with_the_learni
     agent.behaviors["task"].actor.output.bias.assign([100, 0, 0, 0])
     seen = {"state": np.zeros((10_000, 3), np.float32), "is_first": np.ones(10_000, bool)}
     for steps, mode, share in ((0, "train", 0.3), (100, "train", 0.15), (0, "eval", 0)):
-        agent.set_step(steps)
+        agent.set_progress(steps / 100)
         assert 1 - agent.policy(seen, None, mode)[0][:, 0].mean() == pytest.approx(share, abs=0.015)
 
 
@@ -60,7 +60,7 @@ def test_collected_noise_keeps_its_scale_and_lasts_within_an_episode_alone():
     agent.behaviors["task"].actor.output.bias.assign([0, 0, -100, -100])  # The scale is then min_std.
     seen = {"state": np.zeros((5000, 3), np.float32), "is_first": np.ones(5000, bool)}
     for steps, is_first, correlation in ((0, False, 0.8), (100, False, 0.4), (0, True, 0.0)):
-        agent.set_step(steps)
+        agent.set_progress(steps / 100)
         first, state, _ = agent.policy(seen, None, "train")
         later = seen | {"is_first": np.full(5000, is_first)}
         second = agent.policy(later, state, "train")[0]

@@ -7,12 +7,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from dreamer import UserError, evaluate, load_agent, load_config, train_agent
+from dreamer import UserError, load_agent, load_config, train_agent
 from dreamer.behaviors import Behavior, Setup
 from dreamer.behaviors.base import Identity
 from dreamer.behaviors.planning import Plan, Planner
+from dreamer.cli import evaluate
+from dreamer.common.shapes import ActionLayout
 from dreamer.nets import Context
-from dreamer.shapes import ActionLayout
 from tests.helpers import make_agent
 from tests.tasks import Slide
 

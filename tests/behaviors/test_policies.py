@@ -9,8 +9,8 @@ from scipy import special, stats
 from dreamer import UserError
 from dreamer.behaviors import Behavior
 from dreamer.behaviors.policies import ActionDistribution, Normal, epsilon_greedy, made_legal
+from dreamer.common.shapes import ActionLayout
 from dreamer.nets import Context
-from dreamer.shapes import ActionLayout
 from dreamer.trajectory import Trajectory
 from tests.helpers import VECTOR, changed, make_agent, snapshot, update
 

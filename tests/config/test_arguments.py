@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from dreamer import UserError, load_config
 from dreamer.config.flags import parse_flags
+from dreamer.config.loading import restore_config
 from dreamer.config.yaml_files import format_value, read_stored, to_yaml
-from dreamer.settings import restore_config
 
 VALUES = {
     "array": np.arange(6, dtype=np.float32).reshape(3, 2) / 7,

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from dreamer import UserError, load_config
 from dreamer.config.flags import parse_flags
+from dreamer.config.loading import all_presets, restore_config
 from dreamer.envs.settings import SUITES
-from dreamer.settings.loading import all_presets, restore_config
 from tests.helpers import ROOT
 
 CLEAN = "mine:\n  model_opt.lr: 1e-3\n  rssm:\n    deter: 32\n  precision: float32\n  pred_discount: false\n"

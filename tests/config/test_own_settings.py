@@ -5,13 +5,15 @@ import sys
 import pytest
 
 from dreamer import Settings, UserError, load_config, setting
+from dreamer.cli.help import help_text
 from dreamer.config.flags import parse_flags
-from dreamer.settings import preset_config
-from dreamer.settings.help import help_text
+from dreamer.config.loading import preset_config
 from dreamer.study.plan import read_study
 
 MODULE = '''
-from dreamer import Settings, UserError, setting
+from dreamer import Settings
+from dreamer import UserError
+from dreamer import setting
 from dreamer.config.ranges import PART, POSITIVE
 
 

@@ -9,11 +9,11 @@ import tensorflow as tf
 from dreamer import UserError, load_config
 from dreamer.backend.arithmetic import add_bias
 from dreamer.behaviors.returns import ReturnRange
+from dreamer.common.shapes import Shape
 from dreamer.nets import Context, Dense, Mlp, Module, Optimizer, TwoHotHead, distributions
 from dreamer.nets.scaling import Scaling
 from dreamer.nets.settings import ScalingSettings
 from dreamer.nets.transforms import CenteredPixels, Standardize, StandardizeReadings, symexp, symlog
-from dreamer.shapes import Shape
 from tests.helpers import changed, make_decoder, make_encoder, snapshot
 
 SETTINGS = {"lr": 0.1, "eps": 1e-5, "clip": 2.0, "wd": 0.01}

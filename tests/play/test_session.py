@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 
 from dreamer import TrainedAgent, UserError, load_agent, load_config
+from dreamer.common.shapes import Shape
 from dreamer.envs.suites import make_env
 from dreamer.play import pictures
 from dreamer.play.__main__ import BOXING
 from dreamer.play.server import listen, make_app
 from dreamer.play.session import MAX_BRANCHES, Session
 from dreamer.run.build import build_agent
-from dreamer.shapes import Shape
 from tests.helpers import DATA
 
 RUNS = DATA / "release_1" / "runs"

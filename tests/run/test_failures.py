@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from dreamer import UserError, evaluate, load_agent, train_agent
+from dreamer import UserError, load_agent, train_agent
+from dreamer.cli import evaluate
 from dreamer.storage import checkpoints
 from tests.helpers import metrics, stored_rows
 from tests.tasks import Clock, Faulty, Lopsided

@@ -5,7 +5,8 @@ import shutil
 import numpy as np
 import pytest
 
-from dreamer import UserError, evaluate, train_agent
+from dreamer import UserError, train_agent
+from dreamer.cli import evaluate
 from dreamer.storage import checkpoints
 from tests.helpers import DATA, changed, metrics, stored_rows
 

@@ -11,9 +11,10 @@ import pytest
 from PIL import Image
 
 from dreamer import UserError, load_config
+from dreamer.api.trained import check_evaluation, write_video
+from dreamer.common.errors import DivergedError
+from dreamer.common.files import DAMAGED, PARTIAL, TooLargeError, atomic_write, read_arrays
 from dreamer.envs.spaces import Spaces
-from dreamer.errors import DivergedError
-from dreamer.files import DAMAGED, PARTIAL, TooLargeError, atomic_write, read_arrays
 from dreamer.replay.archive import Archive
 from dreamer.replay.exchange import fill_store
 from dreamer.replay.store import Store
@@ -21,12 +22,11 @@ from dreamer.run.counters import Counters
 from dreamer.run.memory import check_memory
 from dreamer.run.request import resolve
 from dreamer.storage import checkpoints
-from dreamer.storage.folder import begin_launch, check_resumable, locked
 from dreamer.storage.launches import next_number, read_launches
 from dreamer.storage.logger import last_line
+from dreamer.storage.run_folder import begin_launch, check_resumable, locked
 from dreamer.storage.sources import describe_code
 from dreamer.storage.stored_config import read_config
-from dreamer.trained import check_evaluation, write_video
 from tests.helpers import DATA
 
 CONFIG = load_config(["gym"], {"task": "CartPole-v1", "env_kwargs": {"a": {"b": 1}}})

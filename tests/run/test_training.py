@@ -15,8 +15,8 @@ from dreamer.run.counters import Counters
 from dreamer.run.pipeline import Batches
 from dreamer.run.progress import Progress
 from dreamer.storage import checkpoints
-from dreamer.storage.folder import default_logdir, locked
 from dreamer.storage.media import FRAME_MILLISECONDS, encode_gif
+from dreamer.storage.run_folder import default_logdir, locked
 from tests.helpers import DATA, changed, metrics, stored_rows
 from tests.tasks import Clock, Faulty
 

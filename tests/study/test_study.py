@@ -8,7 +8,8 @@ import signal
 import psutil
 import pytest
 
-from dreamer import ablate, load_config
+from dreamer import load_config
+from dreamer.cli import ablate
 from dreamer.config.flags import parse_flags
 from dreamer.study.logs import HEADER, last_words, log_of
 from dreamer.study.plan import read_study

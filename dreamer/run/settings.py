@@ -1,15 +1,11 @@
-"""The settings of a run as a whole: its budget, folder, logging and schedule."""
+"""The settings of a run as a whole: its budget, logging and schedule."""
 
 import math
 
-from dreamer.config import Config, Settings, setting
-from dreamer.config.ranges import AUTO_FLAG, NON_NEGATIVE, PATTERN, POSITIVE, SHARE, between, one_of
+from dreamer.config import Settings, setting
+from dreamer.config.ranges import NON_NEGATIVE, PATTERN, POSITIVE, SHARE
 from dreamer.config.schema import When
-from dreamer.errors import UserError
 
-PRESET_VERSION = 2
-
-WITH_SOURCE = When("--init_from", lambda config: bool(config.init_from))
 WITH_TARGET = When("--target_return", lambda config: config.target_return < math.inf)
 OFF_POLICY = When("learners that replay old data", lambda config: config.replay.pick != "queue")
 WITHOUT_RATIO = When(
@@ -29,36 +25,11 @@ class BudgetSettings(Settings):
     )
 
 
-class FolderSettings(Settings):
-    """Run folder"""
+class LogSettings(Settings):
+    """Logging and saving"""
 
-    logdir: str = setting("", "by default under logdir/, named by task, presets, flags and seed", operational=True)
-    label: str = setting("", "what reports call this run; by default its presets and flags", operational=True)
-    allow_changes: bool = setting(False, "resume although settings that affect learning differ", operational=True)
-    preset_version: int = setting(
-        PRESET_VERSION,
-        "the release whose presets are used; a stored run keeps its own",
-        between(1, PRESET_VERSION),
-        operational=True,
-        earlier=1,
-    )
-    has_images: str = setting(
-        "auto", "whether the presets' `for images:` blocks apply; auto looks at the task", AUTO_FLAG, operational=True
-    )
     save_every: float = setting(600.0, "seconds between checkpoints", POSITIVE, operational=True)
     keep_checkpoints: int = setting(3, "besides the best by evaluation", POSITIVE, operational=True)
-    init_from: str = setting("", "a run folder whose weights this run starts from")
-    init_parts: str = setting("world_model", "which of its weights", one_of("world_model", "agent"), when=WITH_SOURCE)
-    freeze: tuple[str, ...] = setting((), "parts of init_from that stay fixed, such as world_model.encoder")
-
-    def check(self, config: Config) -> None:
-        if self.freeze and not self.init_from:
-            raise UserError("freeze needs init_from: frozen parts would keep their random weights.")
-
-
-class LogSettings(Settings):
-    """Logging"""
-
     log_every: int = setting(10_000, "agent steps; and at least once a minute", POSITIVE, operational=True)
     eval_every: int = setting(100_000, "agent steps", POSITIVE, operational=True)
     eval_eps: int = setting(1, "episodes per evaluation; 0 turns evaluation off", NON_NEGATIVE, operational=True)

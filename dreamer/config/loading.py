@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dreamer.backend.device import start_tensorflow
+from dreamer.common.errors import UserError, suggest
 from dreamer.config import Config, Settings
 from dreamer.config.arguments import ARGUMENTS, evaluated, is_argument
+from dreamer.config.groups import BUILT_IN, GROUPS
+from dreamer.config.plugins import find_class
 from dreamer.config.presets import Presets, open_blocks, read_presets, stack
 from dreamer.config.ranges import PART
 from dreamer.config.schema import Setting, check_group, defaults_of, find_setting
 from dreamer.config.values import flatten
 from dreamer.config.yaml_files import Entry, parse_yaml, stored_values, to_yaml
 from dreamer.envs.settings import SUITES
-from dreamer.errors import UserError, suggest
-from dreamer.plugins import find_class
-from dreamer.settings.groups import BUILT_IN, GROUPS
-from dreamer.settings.run import PRESET_VERSION
+from dreamer.storage.settings import PRESET_VERSION
 
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the file inside the package, a checkout beside it.
@@ -108,7 +108,7 @@ def stack_entries(configs: Sequence[str], given: Sequence[Entry], config_file: s
         # Imitation needs a model-free learner, and no preset has named one.
         at = configs.index(imitation) if imitation in configs else len(configs)
         return stack_entries([*configs[:at], "imitation_learner", *configs[at:]], given, config_file)
-    built_in = f"{CONFIGS}, ", f"{PACKAGE / 'settings'}"
+    built_in = f"{CONFIGS}, ", f"{PACKAGE / 'config'}"
     chosen = {entry.key for entry in entries if not entry.origin.startswith(built_in)}
     return Stacked(entries, opened(presets["defaults"]), chosen, suite, version, has_images)
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from dreamer.errors import exit_status
+from dreamer.common.errors import exit_status
 
 WIDTHS = {"column": 3.25, "page": 6.75}  # In inches, as in a two-column paper.
 

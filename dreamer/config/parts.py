@@ -5,8 +5,8 @@ Classes are named by their paths, so that a mistyped name is refused before Tens
 
 from typing import Any, NamedTuple
 
-from dreamer.errors import UserError, suggest
-from dreamer.plugins import find_class
+from dreamer.common.errors import UserError, suggest
+from dreamer.config.plugins import find_class
 
 
 class Slot(NamedTuple):

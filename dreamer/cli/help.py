@@ -5,9 +5,9 @@ from typing import Any
 
 from dreamer.config import Settings
 from dreamer.config.flags import parse_flags
+from dreamer.config.groups import BUILT_IN, GROUPS
+from dreamer.config.loading import all_presets, own_groups, stack_entries
 from dreamer.config.yaml_files import Entry
-from dreamer.settings.groups import BUILT_IN, GROUPS
-from dreamer.settings.loading import all_presets, own_groups, stack_entries
 
 USAGE = """\
 usage: dreamer-train --configs PRESET [PRESET ...] --task TASK [--config_file FILE] [--SETTING VALUE ...]

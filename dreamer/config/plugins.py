@@ -18,7 +18,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from dreamer.errors import UserError, suggest
+from dreamer.common.errors import UserError, suggest
 
 FRAMEWORKS = {"gymnasium", "gym", "dreamer"}  # Every environment, behaviour and model builds on one of them.
 MAX_SOURCES = 200  # Files that are read for one module.

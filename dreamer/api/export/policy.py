@@ -7,12 +7,12 @@ from typing import Any
 import tensorflow as tf
 
 from dreamer.agents.base import Agent
+from dreamer.api.export.codecs import decode_action, encode_field, observation_specs
 from dreamer.behaviors.planning import Planner
+from dreamer.common.errors import UserError
+from dreamer.common.files import new_folder
+from dreamer.common.shapes import MASK
 from dreamer.envs.nesting import joined, leaves, lookup
-from dreamer.errors import UserError
-from dreamer.export.codecs import decode_action, encode_field, observation_specs
-from dreamer.folders import new_folder
-from dreamer.shapes import MASK
 
 
 def export_policy(agent: Agent, folder: Path) -> None:

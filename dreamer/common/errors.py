@@ -9,7 +9,7 @@ import sys
 import threading
 import traceback
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FrameType
 
 
@@ -34,6 +34,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
     by_lower = {name.lower(): name for name in known}
     near = difflib.get_close_matches(word.lower(), by_lower, n=1)
     return f" Did you mean {by_lower[near[0]]}?" if near else ""
+
+
+def some(items: Sequence[str]) -> str:
+    """The first three items, and how many more there are."""
+    return "; ".join(items[:3]) + (f", and {len(items) - 3} more" if len(items) > 3 else "")
 
 
 def exit_status(command: Callable[[], object]) -> int:

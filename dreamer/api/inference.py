@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dreamer.errors import UserError
+from dreamer.common.errors import UserError
 from dreamer.nets.distributions import tfd
 from dreamer.replay.exchange import checked_records
 from dreamer.trajectory import Tensors

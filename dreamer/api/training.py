@@ -4,17 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dreamer.callbacks import Callback, Callbacks
+from dreamer.api.trained import TrainedAgent
+from dreamer.common.callbacks import Callback, Callbacks
+from dreamer.common.errors import UserError
 from dreamer.config import Config
 from dreamer.envs.suites import FACTORY_TASK, EnvFactory
-from dreamer.errors import UserError
-from dreamer.packing import without_left_out
 from dreamer.run.build import build_agent
 from dreamer.run.launch import launch_run
 from dreamer.run.request import resolve
-from dreamer.storage import checkpoints
-from dreamer.storage.folder import read_config
-from dreamer.trained import TrainedAgent
+from dreamer.storage import checkpoints, weights
+from dreamer.storage.run_folder import read_config
 
 
 def train_agent(
@@ -58,8 +57,6 @@ def load_agent(run: str | Path, *, best: bool = False, seed: int | None = None) 
     checkpoint = checkpoints.required(folder, best)
     spaces = checkpoints.stored_spaces(checkpoint, folder)
     agent = build_agent(config if seed is None else config.replace({"seed": seed}), spaces)
-    variables = {name: v for name, v in agent.variables().items() if seed is None or not name.startswith("noise.")}
-    checkpoints.restore(without_left_out(variables, checkpoint), checkpoint.arrays, folder)
-    checkpoints.check_all_read(agent.variables(aliases=True), checkpoint.arrays, folder)
+    weights.restore(agent, checkpoint, folder, lambda name: seed is None or not name.startswith("noise."))
     agent.set_step(checkpoint.meta["agent_steps"])  # After `expl_until`, the task's behaviour acts.
     return TrainedAgent(agent, folder)

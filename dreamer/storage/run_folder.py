@@ -9,10 +9,10 @@ from pathlib import Path
 
 import filelock
 
+from dreamer.common.errors import UserError
+from dreamer.common.files import PARTIAL
 from dreamer.config import Config
-from dreamer.errors import UserError
-from dreamer.files import PARTIAL
-from dreamer.settings import affects_learning
+from dreamer.config.groups import affects_learning
 from dreamer.storage.launches import read_launches as read_launches
 from dreamer.storage.launches import record_launch
 from dreamer.storage.stored_config import read_config, write_config

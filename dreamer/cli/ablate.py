@@ -5,8 +5,8 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from dreamer import report, train
-from dreamer.errors import UserError, exit_status
+from dreamer.cli import report, train
+from dreamer.common.errors import UserError, exit_status
 
 
 def positive(text: str) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from dreamer.errors import UserError
+from dreamer.common.errors import UserError
 
 Line = dict[str, Any]  # As in metrics.jsonl.
 

@@ -9,9 +9,9 @@ import tensorflow as tf
 from dreamer.agents.base import Agent
 from dreamer.behaviors.planning import Reward
 from dreamer.behaviors.settings import PlannerSettings
-from dreamer.errors import UserError
+from dreamer.common.errors import UserError
+from dreamer.config.loading import changed_config
 from dreamer.run.build import build_agent
-from dreamer.settings.loading import changed_config
 from dreamer.world_model import WorldModel
 
 OwnReward = Callable[[dict[str, np.ndarray], np.ndarray], Any]  # observations [M, ...], actions [M, A] -> [M]
@@ -31,7 +31,6 @@ def planning_copy(agent: Agent, reward: OwnReward | None, settings: Mapping[str,
     ours = copy.variables()
     for name, variable in agent.variables().items():
         ours[name].assign(variable)
-    copy.context.lr_factor.assign(agent.context.lr_factor)
     copy.exploring = False
     if reward:
         copy.behaviors["task"].reward = _on_features(reward, copy.world_model, agent.spaces.action.size)

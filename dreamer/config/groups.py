@@ -10,7 +10,8 @@ from dreamer.nets.settings import DecoderSettings, EncoderSettings, ScalingSetti
 from dreamer.replay.settings import DataSettings
 from dreamer.rewards.settings import DisagreementSettings, DiscriminatorSettings
 from dreamer.rollout.settings import WorkerSettings
-from dreamer.settings.run import BudgetSettings, FolderSettings, LogSettings, ScheduleSettings
+from dreamer.run.settings import BudgetSettings, LogSettings, ScheduleSettings
+from dreamer.storage.settings import FolderSettings
 from dreamer.world_model.settings import BarlowSettings, ModelSettings, RssmSettings
 
 GROUPS: tuple[type[Settings], ...] = (

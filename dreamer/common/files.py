@@ -1,14 +1,17 @@
-"""Writing files so that a crash leaves the old state or the new one, and reading arrays without pickle."""
+"""Writing files and folders so that a crash leaves the old state or the new one, and reading arrays without pickle."""
 
 import contextlib
 import os
 import secrets
+import shutil
 import zipfile
 from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+
+from dreamer.common.errors import UserError
 
 PARTIAL = ".dreamer-*.partial"  # The name of a file while it is being written.
 DAMAGED = (OSError, ValueError, KeyError)  # What reading a damaged file raises.
@@ -29,6 +32,24 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Gives a hidden folder to fill, which then takes the place of `folder`. That must be missing or empty."""
+    try:
+        place = folder.resolve()
+        if place.exists() and (not place.is_dir() or any(place.iterdir())):
+            raise UserError(f"{folder} exists, and is not an empty folder. Remove it, or choose another name.")
+        partial = place.with_name(PARTIAL.replace("*", secrets.token_hex(8)))
+        partial.mkdir(parents=True)
+        try:
+            yield partial
+            partial.replace(place)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    except OSError as error:
+        raise UserError(f"Cannot write to {folder}: {error.strerror or error}.") from None
 
 
 def read_arrays(path: Path, keys: Container[str] | None = None, max_bytes: float = 2e9) -> dict[str, np.ndarray]:

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
+from dreamer.common.errors import UserError
+from dreamer.common.files import atomic_write
 from dreamer.config import Config
 from dreamer.envs.spaces import Row
 from dreamer.envs.suites import FACTORY_TASK, EnvFactory
-from dreamer.errors import UserError
-from dreamer.files import atomic_write
 from dreamer.replay.exchange import check_empty, save_episode
 from dreamer.rollout.driver import check_finite
 from dreamer.rollout.evaluation import Recorder, play
@@ -23,8 +23,8 @@ from dreamer.storage.media import encode_gif, is_our_gif
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
-    from dreamer.inference import Observer
-    from dreamer.replanning import OwnReward
+    from dreamer.api.inference import Observer
+    from dreamer.api.planning import OwnReward
     from dreamer.world_model import WorldModel
 
 Info = Mapping[str, Any]
@@ -166,13 +166,13 @@ class TrainedAgent:
         `reward(observations, actions)` replaces the task's reward. It gets NumPy arrays for M imagined steps, in the
         forms of `Prediction.observations` and `State.action`, and returns M numbers.
         """
-        from dreamer.replanning import planning_copy
+        from dreamer.api.planning import planning_copy
 
         return TrainedAgent(planning_copy(self._agent, reward, settings), self.folder, self._factory)
 
     def export(self, folder: str | Path) -> None:
         """Write the policy to a new folder as a SavedModel, which needs TensorFlow alone. See docs/analysis.md."""
-        from dreamer.export.policy import export_policy
+        from dreamer.api.export.policy import export_policy
 
         export_policy(self._agent, Path(folder).expanduser())
 
@@ -218,7 +218,7 @@ class TrainedAgent:
 
     @functools.cached_property
     def _observer(self) -> "Observer":
-        from dreamer.inference import Observer
+        from dreamer.api.inference import Observer
 
         return Observer(self._agent)
 

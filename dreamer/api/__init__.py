@@ -1,0 +1,1 @@
+"""What a program calls: training, loading, and the trained agent."""

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, files, threads, callbacks and the shapes of observations."""
