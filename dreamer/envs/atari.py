@@ -67,7 +67,7 @@ class Atari(gymnasium.Env):
         return resize(self._screen(), self._size), {}
 
     def step(self, action: int) -> tuple[np.ndarray, float, bool, bool, dict]:
-        reward, before = 0, None
+        reward, before, lives = 0, None, self.ale.lives()
         for frame in range(self._repeat):
             if 0 < frame == self._repeat - 1:
                 before = self._screen()
@@ -76,7 +76,9 @@ class Atari(gymnasium.Env):
                 break
         # Sprites flicker, so each pixel is the maximum over the last two frames.
         screen = self._screen() if before is None else np.maximum(before, self._screen())
-        return resize(screen, self._size), reward, self.ale.game_over(), False, {}
+        # Some games show no lives for a few frames before they are over, which is one ending and not two.
+        info = {"life_lost": 0 < self.ale.lives() < lives}
+        return resize(screen, self._size), reward, self.ale.game_over(), False, info
 
     def render(self) -> Any:
         return self.ale.getScreenRGB()

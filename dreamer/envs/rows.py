@@ -25,7 +25,7 @@ from dreamer.envs.failures import OLD_RESET, OLD_STEP, guarded, half_ported
 from dreamer.envs.inspection import start_up_warnings, with_known_kinds
 from dreamer.envs.outliers import Outliers
 from dreamer.envs.reading import Reading
-from dreamer.envs.spaces import Row, Spaces
+from dreamer.envs.spaces import GOES_ON, Row, Spaces
 
 MAX_INFO_DEPTH = 4  # Deeper dicts are not searched for numbers to log.
 
@@ -37,7 +37,8 @@ class RowEnv:
 
     The env is reset here already, since only that shows whether its `info` has an action mask. The first `reset`
     returns that row. A key that no network reads is in the rows only if one of the patterns in `logged` matches it.
-    An `offline` env only has to declare its spaces.
+    An `offline` env only has to declare its spaces. With `lives`, `info["life_lost"]` is a terminal ending, after which
+    `reset` goes on with the same game.
     """
 
     def __init__(
@@ -52,13 +53,14 @@ class RowEnv:
         logged: Sequence[str] = (),
         squashed_rewards: bool = False,
         offline: bool = False,
+        lives: bool = False,
     ) -> None:
         if _open.setdefault(id(env.unwrapped), self) is not self:
             raise UserError(
                 "The task gave the same environment object twice, so several streams would step it at once. "
                 "Make a new one at each call, or if there can be only one, use --envs 1 --eval_eps 0."
             )
-        self.env, self._repeat, self._time_limit = env, repeat, time_limit
+        self.env, self._repeat, self._time_limit, self._lives = env, repeat, time_limit, lives
         self._seed: int | None = seed
         self._steps = 0
         try:
@@ -113,7 +115,13 @@ class RowEnv:
             self._watch_for_mask = False
             warnings.warn(f"step() gives info[{MASK!r}], but it is not used until reset() gives it too.", stacklevel=2)
         last = terminated or truncated or self._steps == self._time_limit
-        return self._row(observation, action, total, last, terminated, info)
+        row = self._row(observation, action, total, last, terminated, info)
+        if self._lives and info["life_lost"]:
+            if not last:
+                row[GOES_ON] = True
+                self._first = row | {"action": np.zeros_like(action), "reward": 0.0, "is_first": True}
+            row.update(is_last=True, is_terminal=True)
+        return row
 
     def render(self) -> np.ndarray | None:
         """A uint8 picture [H, W, 3] for people to watch, if the env can draw one."""

@@ -32,6 +32,7 @@ class TaskSettings(Settings):
     atari_sticky: float = setting(0.25, "chance, per frame, that the previous action repeats", SHARE, when=ATARI)
     atari_noops: int = setting(30, "an episode starts with 1 to this many idle frames", NON_NEGATIVE, when=ATARI)
     atari_all_actions: bool = setting(False, "offer all 18 actions, not only those that the game uses", when=ATARI)
+    atari_lives: bool = setting(False, "a lost life is an ending in training; scores are of whole games", when=ATARI)
     dmc_camera: int = setting(-1, "-1 picks camera 2 for quadruped and 0 otherwise", at_least(-1), when=DMC)
     dmc_shadow_size: int = setting(
         0, "0 is the task's own; 512 renders faster and changes about 0.2% of the pixels", NON_NEGATIVE, when=DMC

@@ -16,6 +16,7 @@ from dreamer.envs.reading import FIRST_RELEASE, Reading
 
 Row = dict[str, Any]
 FLAGS = ("is_first", "is_last", "is_terminal")
+GOES_ON = "game/goes_on"  # Marks the last and the first row around a lost life. No observation's key has a slash.
 
 
 class Spaces:

@@ -61,6 +61,7 @@ def make_env(config: Config, seed: int, factory: EnvFactory | None = None) -> Ro
         logged=[config.log_keys_sum, config.log_keys_mean, config.log_keys_max, *videos],
         squashed_rewards=config.clip_rewards != "identity",
         offline=config.offline,
+        lives=config.suite == "atari" and config.atari_lives,
     )
 
 

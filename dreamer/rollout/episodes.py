@@ -10,7 +10,7 @@ import numpy as np
 
 from dreamer.config import Config
 from dreamer.envs.achievements import crafter_score, is_crafter, unlocked
-from dreamer.envs.spaces import Row
+from dreamer.envs.spaces import GOES_ON, Row
 
 
 class EpisodeStats:
@@ -22,8 +22,10 @@ class EpisodeStats:
         self._mode = mode
 
     def add(self, row: Row) -> dict[str, float] | None:
-        """Returns the episode's figures at its last row."""
+        """Returns the episode's figures at its last row. A game with several lives is one episode."""
         if row["is_first"]:
+            if GOES_ON in row:
+                return None
             self._return, self._length = 0.0, -1
             self._totals: dict[str, tuple[float, int, float]] = {}  # Sum, count and maximum.
         self._return += row["reward"]
@@ -32,7 +34,7 @@ class EpisodeStats:
             if self._kinds(key) and not isinstance(value, dict):
                 total, count, top = self._totals.get(key, (0.0, 0, -np.inf))
                 self._totals[key] = total + float(np.sum(value)), count + np.size(value), max(top, float(np.max(value)))
-        if not row["is_last"]:
+        if not row["is_last"] or GOES_ON in row:
             return None
         figures = {f"{self._mode}_return": self._return, f"{self._mode}_length": self._length}
         figures |= {f"{self._mode}_achievement_{name}": value for name, value in unlocked(row["info"]).items()}

@@ -7,6 +7,7 @@ from dreamer import UserError, load_config
 from dreamer.envs.atari import Atari, game_id
 from dreamer.envs.fields import resize
 from dreamer.envs.suites import make_env, standard_task
+from dreamer.rollout.episodes import EpisodeStats
 from dreamer.rollout.workers import step_and_reset
 
 PAPER = """alien amidar assault asterix asteroids atlantis bank_heist battle_zone beam_rider berzerk bowling boxing
@@ -86,6 +87,28 @@ def test_the_presets_follow_their_protocols():
     assert colour.reset()["image"].shape == (48, 32, 3)
     short = load_config(["atari100k"])
     assert (short.steps, short.action_repeat, short.atari_sticky, short.time_limit) == (100_000, 4, 0, 27_000)
+
+
+@pytest.mark.parametrize(("time_limit", "endings"), [(0, 5), (60, 3)])
+def test_a_lost_life_is_an_ending_for_the_learner_alone(time_limit, endings):
+    def game(lives):
+        config = load_config(["atari"], {"task": "breakout", "atari_lives": lives, "time_limit": time_limit})
+        env, stats, rng = make_env(config, 0), EpisodeStats(config, "train"), np.random.default_rng(1)
+        rows, waiting = [], [env.reset()]
+        while True:
+            rows.append(waiting.pop(0))
+            if figures := stats.add(rows[-1]):
+                return rows, figures
+            waiting = waiting or step_and_reset(env, np.eye(4)[rng.choice([1, 1, 2, 3])])
+
+    (whole, figures), (lives, same_figures) = game(False), game(True)
+    assert figures == same_figures
+    assert np.array_equal([row["image"] for row in whole[1:]], [row["image"] for row in lives if not row["is_first"]])
+    *lost, _ = ends = [index for index, row in enumerate(lives) if row["is_last"]]
+    assert (len(ends), lives[-1]["is_terminal"]) == (endings, not time_limit)
+    for last, first in (lives[index : index + 2] for index in lost):
+        assert last["is_terminal"] and first["is_first"] and np.array_equal(last["image"], first["image"])
+        assert not (first["is_last"] or first["is_terminal"] or first["reward"] or first["action"].any())
 
 
 @pytest.mark.slow
