@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import secrets
 import signal
 import sys
 from collections.abc import Sequence
@@ -31,7 +32,7 @@ def play(flags: argparse.Namespace) -> None:
     if not 0 <= flags.seed < 2**30:
         raise UserError("--seed must be 0 or more, and below 2^30.")
     agent = load_agent(flags.run, best=flags.best, seed=flags.seed)  # It starts TensorFlow, which the rest imports.
-    from dreamer.play.server import listen, make_server
+    from dreamer.play.server import listen, make_app, make_server
     from dreamer.play.session import Session
 
     with contextlib.ExitStack() as stack:
@@ -42,8 +43,9 @@ def play(flags: argparse.Namespace) -> None:
         worker = stack.enter_context(ThreadPoolExecutor(1))
         session = worker.submit(Session, agent, flags.seed, flags.task).result()
         stack.callback(lambda: worker.submit(session.close).result())
-        server = make_server(socket, session, worker)
-        print(f"Open http://127.0.0.1:{server.port} in a browser. Ctrl-C stops the server.", flush=True)
+        token = secrets.token_urlsafe(24)
+        server = make_server(socket, make_app(session, worker, token))
+        print(f"Open http://127.0.0.1:{server.port}/?token={token} in a browser. Ctrl-C stops the server.", flush=True)
         server.serve_forever()
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from dreamer.common.errors import UserError
 from dreamer.config import Config
 from dreamer.envs.actions import ActionCodec
+from dreamer.play.errors import RefusedError
 
 # A choice is made by holding the keys for the words that its name is made of, such as UPFIRE.
 KEYS = {"UP": "ArrowUp", "FORWARD": "ArrowUp", "DOWN": "ArrowDown", "LEFT": "ArrowLeft", "RIGHT": "ArrowRight"}
@@ -40,7 +40,7 @@ def read_action(codec: ActionCodec, positions: Any) -> np.ndarray:
         whole = all(type(index) is int and 0 <= index < count for index, count in picked)
         if whole and all(type(value) in (int, float) and abs(value) <= 1 for value in values):
             return np.concatenate([*(np.arange(count) == index for index, count in picked), values], dtype=np.float32)
-    raise UserError(f"The action must fit {codec.describe()}.")
+    raise RefusedError(f"The action must fit {codec.describe()}.")
 
 
 def write_action(codec: ActionCodec, action: np.ndarray) -> list[float]:

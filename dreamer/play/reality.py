@@ -10,6 +10,7 @@ from dreamer.config import Config
 from dreamer.envs.rows import RowEnv
 from dreamer.envs.spaces import Row, Spaces
 from dreamer.envs.suites import make_env
+from dreamer.play.errors import RefusedError
 
 
 class Reality:
@@ -52,7 +53,7 @@ class Reality:
         assert self.env and self._at
         if self._at["is_last"] or not self.allows(self._at, action):
             self.repeats = False
-            raise UserError("This environment does not repeat itself from its seed, so it cannot go back there.")
+            raise RefusedError("This environment does not repeat itself from its seed, so it cannot go back there.")
         self._at = None  # A step that fails may have moved the environment.
         self._at = self.env.step(action)
         return self._at

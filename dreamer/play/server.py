@@ -1,4 +1,4 @@
-"""The web server. It listens on 127.0.0.1 alone, and answers only the page that it served.
+"""The web server. It listens on 127.0.0.1 alone, and answers only those who have its token.
 
 The page asks for each step, so nothing runs while no page is open. Each change gives the session a new revision, and
 a request that names an older one is refused. So a second tab cannot act on steps that it has not seen.
@@ -17,19 +17,22 @@ from werkzeug import serving
 
 from dreamer.common.errors import UserError
 from dreamer.play.controls import read_action
+from dreamer.play.errors import RefusedError, for_page
 from dreamer.play.session import Session
 from dreamer.play.views import Views
 
 HOST, PORT = "127.0.0.1", 8600
+WRONG_TOKEN = "Open the whole address that dreamer-play printed, with its token. Each start prints a new one."
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
 
 
-class StaleError(UserError):
+class StaleError(RefusedError):
     """The page has missed a change."""
 
 
@@ -74,16 +77,17 @@ class Api:
         return {"revision": self._revision, "branch": branch, "step": len(moments) - 1, **shown}
 
 
-def make_app(session: Session, worker: Executor) -> flask.Flask:
+def make_app(session: Session, worker: Executor, token: str) -> flask.Flask:
     app, api = flask.Flask(__name__), Api(session)
-    # A site can point its own name at 127.0.0.1, but its requests then carry that name.
-    app.config.update(TRUSTED_HOSTS=[HOST, "localhost"], MAX_CONTENT_LENGTH=100_000)
+    app.config.update(MAX_CONTENT_LENGTH=100_000)
 
     @app.before_request
-    def refuse_other_sites() -> None:
-        headers, own = flask.request.headers, f"http://{flask.request.host}"
-        if headers.get("Origin", own) != own or headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"):
-            flask.abort(403, "This server answers only its own page. Type its address into the browser.")
+    def require_token() -> flask.Response | None:
+        """It stays in the address, because a browser would send a cookie to every other port of this machine too."""
+        given = flask.request.args.get("token", "")
+        if flask.request.endpoint == "static" or secrets.compare_digest(given.encode(), token.encode()):
+            return None
+        return flask.Response(WRONG_TOKEN, 403, mimetype="text/plain")
 
     @app.after_request
     def add_headers(response: flask.Response) -> flask.Response:
@@ -91,13 +95,13 @@ def make_app(session: Session, worker: Executor) -> flask.Flask:
         return response
 
     def answer(method: Callable[[dict[str, Any]], Any]) -> flask.Response:
-        request = flask.request.get_json()  # It insists on the JSON content type, which no form can send.
+        request = flask.request.get_json()
         try:
             if not isinstance(request, dict):
-                raise UserError("The request must be a JSON object.")
+                raise RefusedError("The request must be a JSON object.")
             body, status = worker.submit(method, request).result(), 200
         except UserError as error:
-            body, status = {"error": str(error)}, 409 if isinstance(error, StaleError) else 400
+            body, status = {"error": for_page(error)}, 409 if isinstance(error, StaleError) else 400
         text = orjson.dumps(body, lambda array: array.tolist(), orjson.OPT_SERIALIZE_NUMPY)
         return flask.Response(text, status, mimetype="application/json")
 
@@ -118,8 +122,8 @@ def listen(port: int | None) -> socket.socket:
         raise UserError(f"Cannot serve on port {port}: {error}. Choose another --port.") from None
 
 
-def make_server(listening: socket.socket, session: Session, worker: Executor) -> serving.BaseWSGIServer:
-    app, port = make_app(session, worker), listening.getsockname()[1]
+def make_server(listening: socket.socket, app: flask.Flask) -> serving.BaseWSGIServer:
+    port = listening.getsockname()[1]
     return serving.make_server(HOST, port, app, threaded=True, request_handler=_QuietHandler, fd=listening.fileno())
 
 
@@ -130,5 +134,5 @@ class _QuietHandler(serving.WSGIRequestHandler):
 
 def _whole(request: dict[str, Any], key: str) -> int:
     if type(number := request.get(key, 0)) is not int:
-        raise UserError(f"{key} must be a whole number.")
+        raise RefusedError(f"{key} must be a whole number.")
     return number

@@ -11,6 +11,7 @@ from dreamer.envs.spaces import Row
 from dreamer.envs.suites import FACTORY_TASK, standard_task
 from dreamer.play import pictures
 from dreamer.play.controls import describe_controls
+from dreamer.play.errors import RefusedError, for_page
 from dreamer.play.minds import DreamingMind, Mind, Thoughts
 from dreamer.play.reality import Reality
 
@@ -63,14 +64,14 @@ class Session:
 
     def moment(self, branch: int, step: int) -> Moment:
         if branch not in self.branches or not 0 <= step < len(self.branches[branch].moments):
-            raise UserError(f"There is no step {step} on branch {branch}.")
+            raise RefusedError(f"There is no step {step} on branch {branch}.")
         return self.branches[branch].moments[step]
 
     def step(self, branch: int, step: int, player: Player, longest_dream: int = 0) -> None:
         """Act at a step, in reality and in the dream. A dream of `longest_dream` steps goes on from reality."""
         now = self.moment(branch, step)
         if now.row["is_last"] or step >= MAX_STEPS:
-            raise UserError("This episode is over. Start a new one, or go back and branch.")
+            raise RefusedError("This episode is over. Start a new one, or go back and branch.")
         if 0 < longest_dream <= now.age:
             now = _awake(now)
         history = self.branches[branch].moments[: step + 1]
@@ -101,7 +102,7 @@ class Session:
         real, dream, _ = now.thoughts
         if isinstance(player, np.ndarray):
             if not self.reality.allows(now.row, player):
-                raise UserError("The environment does not allow that action now. Choose another.")
+                raise RefusedError("The environment does not allow that action now. Choose another.")
             return player
         # The dream has only a guess at the action mask, and reality would refuse a wrong one.
         if player == "dreamer" and dream and self.reality.allows(now.row, dream.action):
@@ -114,7 +115,7 @@ class Session:
         try:
             frame = self.reality.env.render()
         except UserError as error:
-            self.rendering_failure = str(error)
+            self.rendering_failure = for_page(error)
             return None
         return None if frame is None else pictures.rendering(frame)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from dreamer.common.shapes import MASK
+from dreamer.config.sharing import shareable
 from dreamer.play import pictures
 from dreamer.play.controls import write_action
 from dreamer.play.session import MAX_STEPS, Moment, Session
@@ -22,7 +23,7 @@ class Views:
 
     def everything(self) -> dict[str, Any]:
         """What a page needs when it loads, or when a branch has come or gone."""
-        session, config = self._session, self._session.config
+        session, config = self._session, shareable(self._session.config)
         branches = [
             {"id": number, "fork": fork, "points": list(map(self.point, moments))}
             for number, (fork, moments) in session.branches.items()

@@ -28,7 +28,7 @@ class Page:
         self.ask("state")
 
     def ask(self, name, status=200, **fields):
-        response = self.client.post(f"/api/{name}", json={"revision": self.revision, "branch": 1, **fields})
+        response = self.client.post(f"/api/{name}?token=right", json={"revision": self.revision, "branch": 1, **fields})
         assert response.status_code == status, response.text
         self.revision = response.json.get("revision", self.revision)
         return response.json
@@ -44,7 +44,7 @@ class Page:
 @contextlib.contextmanager
 def opened(agent):
     with ThreadPoolExecutor(1) as worker, contextlib.closing(Session(agent, 0)) as session:
-        yield session, Page(make_app(session, worker).test_client())
+        yield session, Page(make_app(session, worker, "right").test_client())
 
 
 def untrained(task, **settings):
@@ -121,22 +121,12 @@ def test_bad_requests_are_refused(page, fields):
     assert len(page.ask("state")["branches"][0]["points"]) == 1
 
 
-@pytest.mark.parametrize(
-    ("headers", "status"),
-    [
-        ({"Host": "127.0.0.1:9000", "Origin": "http://127.0.0.1:9000", "Sec-Fetch-Site": "same-origin"}, 200),
-        ({"Host": "other.example", "Origin": "http://other.example"}, 400),
-        ({"Origin": "http://other.example"}, 403),
-        ({"Origin": "http://localhost:6006"}, 403),
-        ({"Origin": "null"}, 403),
-        ({"Sec-Fetch-Site": "same-site"}, 403),
-        ({"Content-Type": "text/plain"}, 415),
-    ],
-)
-def test_only_its_own_page_is_answered(page, headers, status):
+@pytest.mark.parametrize(("query", "status"), [("?token=right", 200), ("", 403), ("?token=", 403), ("?token=é", 403)])
+def test_the_token_decides_who_is_answered_wherever_they_come_from(page, query, status):
     """The test client calls the application directly, so no request leaves this process."""
-    response = page.client.post("/api/state", data="{}", headers={"Content-Type": "application/json", **headers})
-    assert response.status_code == status
+    headers = {"Host": "tunnel.example:9000", "Sec-Fetch-Site": "cross-site"}
+    assert page.client.get(f"/{query}", headers=headers).status_code == status
+    assert page.client.post(f"/api/state{query}", json={}, headers=headers).status_code == status
 
 
 def test_it_listens_on_the_loopback_alone_and_names_a_taken_port():

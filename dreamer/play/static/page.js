@@ -17,8 +17,10 @@ const say = (text) => ($("message").textContent = text);
 
 async function ask(name, fields = {}) {
   const body = JSON.stringify({ revision: session?.revision, branch: branch?.id, step, ...fields });
-  const response = await fetch(`api/${name}`, { method: "POST", headers: { "Content-Type": "application/json" }, body })
-    .catch(() => Promise.reject(new Error("The server has stopped. Start dreamer-play again, and reload.")));
+  const headers = { "Content-Type": "application/json" };
+  const response = await fetch(`api/${name}${location.search}`, { method: "POST", headers, body })
+    .catch(() => Promise.reject(new Error("The server has stopped. Start dreamer-play again, and open its address.")));
+  if (response.status === 403) throw new Error("dreamer-play was started again. Open the new address that it printed.");
   const answer = await response.json().catch(() => ({ error: "The server failed. Its terminal says why." }));
   if (!response.ok) throw Object.assign(new Error(answer.error), { isStale: response.status === 409 });
   return answer;
