@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import gc
-import math
 import os
 import platform
 import re
@@ -17,6 +16,7 @@ from typing import NamedTuple
 
 from dreamer.backend import nvidia
 from dreamer.common.errors import UserError
+from dreamer.common.machine import usable_cores
 from dreamer.config import Config
 
 VIRTUAL_CPUS = 8
@@ -30,17 +30,6 @@ class Device(NamedTuple):
     gpu: bool
     precision: str
     xla: bool
-
-
-def usable_cores() -> int:
-    """The cores that this process may use: its affinity, within a container's quota and OMP_NUM_THREADS."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with contextlib.suppress(OSError, ValueError):  # No cgroup file, or a quota of "max".
-        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
-        cores = min(cores, math.ceil(quota / period))
-    with contextlib.suppress(ValueError):  # How Ray and schedulers share out a machine.
-        cores = min(cores, max(1, int(os.environ.get("OMP_NUM_THREADS", ""))))
-    return cores
 
 
 def cpu_has_bfloat16() -> bool:
@@ -134,9 +123,12 @@ def start_tensorflow() -> tuple[str, tuple[int, int] | None]:
 def _without_noise() -> Iterator[None]:
     """Hold back what native code prints, which no log level silences, unless something fails."""
     sys.stderr.flush()
-    with tempfile.TemporaryFile() as held, open(os.dup(2), "wb") as real:
-        command = ["/bin/sh", "-c", PRINT_ON_FAILURE.format(held.fileno())]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[held.fileno()]) as printer:
+    with contextlib.ExitStack() as stack:
+        with tempfile.NamedTemporaryFile() as file:  # On macOS, /dev/fd shares a position, so reading needs its own.
+            held, shown = (stack.enter_context(open(file.name, mode)) for mode in ("wb", "rb"))
+        real = stack.enter_context(open(os.dup(2), "wb"))
+        command = ["/bin/sh", "-c", PRINT_ON_FAILURE.format(shown.fileno())]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[shown.fileno()]) as printer:
             os.dup2(held.fileno(), 2)
             try:
                 yield

@@ -18,15 +18,16 @@ _GROUPS = itertools.count(1)
 class Replica:
     """One of `count` copies. TensorFlow matches their collectives by a number, so all must make them in one order."""
 
-    def __init__(self, index: int, count: int, group: int) -> None:
+    def __init__(self, index: int, count: int, group: int, on_gpu: bool) -> None:
         self.index, self.count, self._group = index, count, group
+        self._hint = "nccl" if on_gpu else "auto"  # Unless it is asked for NCCL, TensorFlow uses its own slower ring.
         self._instances = itertools.count(1)
         self._order = tf.Variable(0.0, trainable=False)  # Each collective waits for the one before it, as NCCL needs.
 
     def keys(self) -> dict[str, Any]:
         """The arguments of the next collective."""
         numbers = {"group_size": self.count, "group_key": self._group, "instance_key": next(self._instances)}
-        return numbers | {"ordering_token": [self._order.handle]}
+        return numbers | {"ordering_token": [self._order.handle], "communication_hint": self._hint}
 
     def keep_loops_whole(self, graph: tf.Graph) -> None:
         """Stop TensorFlow from dissolving the loops that hold collectives into its older control flow.
@@ -46,7 +47,7 @@ def new_group(devices: list[str]) -> list[Replica]:
     group, replicas = next(_GROUPS), []
     for index, device in enumerate(devices):
         with tf.device(device):
-            replicas.append(Replica(index, len(devices), group))
+            replicas.append(Replica(index, len(devices), group, tf.DeviceSpec.from_string(device).device_type == "GPU"))
     return replicas
 
 

@@ -1,25 +1,13 @@
 """Refusing sizes that cannot fit into memory, before anything is allocated or written."""
 
-import contextlib
-import resource
 import warnings
-from pathlib import Path
-
-import psutil
 
 from dreamer.common.errors import UserError
+from dreamer.common.machine import memory_limit
 from dreamer.config import Config
 
 BATCHES_IN_FLIGHT = 4  # Those that are decoded ahead, the one in use, and its copy as tensors.
 PRIORITY_BYTES = 48  # For each slot: its nodes in two trees, and where its row is.
-
-
-def memory_limit() -> int:
-    """The bytes that this process can have: the machine's, within `ulimit -v` and a container's limit."""
-    limits = [psutil.virtual_memory().total + psutil.swap_memory().total, resource.getrlimit(resource.RLIMIT_AS)[0]]
-    with contextlib.suppress(OSError, ValueError):  # There is no cgroup file, or it says "max".
-        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return min(limit for limit in limits if limit != resource.RLIM_INFINITY)
 
 
 def check_memory(config: Config, row_bytes: int) -> None:
