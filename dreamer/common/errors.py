@@ -48,7 +48,8 @@ def exit_status(command: Callable[[], object]) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     status, message = 0, ""
     try:
-        with _interruptible_imports():
+        with contextlib.ExitStack() as stack:
+            _replace_handler(stack, signal.SIGINT, (signal.default_int_handler,), _interrupt)
             command()
         sys.stdout.flush()
     except UserError as error:
@@ -72,17 +73,28 @@ def exit_status(command: Callable[[], object]) -> int:
 
 
 @contextlib.contextmanager
-def _interruptible_imports() -> Iterator[None]:
-    """Ctrl-C inside an import exits at once. Native modules would swallow the exception, or crash on it."""
+def before_fatal_signals(clean_up: Callable[[], None]) -> Iterator[None]:
+    """Call `clean_up` first if a signal is about to end the process. A program's own handlers stay as they are."""
 
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        callers = [caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame)]
-        if "<frozen importlib._bootstrap>" in callers:
-            os._exit(128 + number)
-        raise KeyboardInterrupt
+    def end(number: int, _: object) -> None:
+        clean_up()
+        stack.close()
+        signal.raise_signal(number)
 
     with contextlib.ExitStack() as stack:
-        usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-        if usual and threading.current_thread() is threading.main_thread():
-            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, interrupt))
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1):
+            _replace_handler(stack, number, (signal.SIG_DFL, _interrupt), end)
         yield
+
+
+def _replace_handler(stack: contextlib.ExitStack, number: int, usual: tuple, handler: Callable) -> None:
+    """Until `stack` closes, and only if the signal has one of the `usual` handlers."""
+    if signal.getsignal(number) in usual and threading.current_thread() is threading.main_thread():
+        stack.callback(signal.signal, number, signal.signal(number, handler))
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Ctrl-C inside an import exits at once. Native modules would swallow the exception, or crash on it."""
+    if "<frozen importlib._bootstrap>" in (caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame)):
+        os._exit(128 + number)
+    raise KeyboardInterrupt
