@@ -1,41 +1,46 @@
 """Reading a folder's episodes one at a time, for analysis. It needs neither the task nor TensorFlow."""
 
 import itertools
-import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from dreamer.common.errors import UserError
-from dreamer.common.files import DAMAGED, read_arrays
-from dreamer.replay.archive import MAX_UNPACKED_BYTES, parse_name
-
-Rows = dict[str, np.ndarray]
+from dreamer.replay.episode_files import Arrays, find_files, parse_name, read_files, warn_damaged
 
 
-def load_episodes(folder: str | Path, *, partial: bool = False) -> Iterator[Rows]:
+class StoredActions(np.ndarray):
+    """Actions in the agent's own units: one-hot, or in [-1, 1]. `TrainedAgent.imagine` knows them by this class.
+
+    Parts and copies keep the class. The results of arithmetic are no longer in those units, so they are plain.
+    """
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
+        return array[()] if return_scalar else array.view(np.ndarray)
+
+
+def load_episodes(folder: str | Path, *, partial: bool = False) -> Iterator[Arrays]:
     """The episodes of a run, or of a folder of .npz files, as dicts of arrays [T, ...], oldest first.
 
     Files are read only as the episodes are asked for. `partial` adds those whose start or end was not stored.
     """
-    folder = Path(folder).expanduser()
-    is_run = (folder / "config.yaml").is_file()
-    place = folder / "episodes" if (folder / "episodes").is_dir() else folder
-    paths = [path for path in sorted(place.glob("[!.]*.npz")) if not is_run or parse_name(path.name)]
-    if not paths:
-        raise UserError(f"{folder} holds no episodes. Name a run folder, or a folder of .npz files.")
-    return (rows for rows in _episodes(paths) if partial or (rows["is_first"][0] and rows["is_last"][-1]))
+    paths = find_files(Path(folder).expanduser())
+    return (
+        {key: value.view(StoredActions) if key == "action" else value for key, value in rows.items()}
+        for rows in _episodes(paths)
+        if partial or (rows["is_first"][0] and rows["is_last"][-1])
+    )
 
 
-def _episodes(paths: Sequence[Path]) -> Iterator[Rows]:
+def _episodes(paths: list[Path]) -> Iterator[Arrays]:
     """A run's file holds consecutive rows of one environment, so an episode may span several files."""
-    unfinished: dict[tuple[str, int], list[Rows]] = {}  # By their stream, and the row with which they go on.
-    for path in paths:
+    unfinished: dict[tuple[str, int], list[Arrays]] = {}  # By their stream, and the row with which they go on.
+    for path, rows in read_files(paths):
         try:
-            rows = _read(path)
-        except DAMAGED as error:
-            warnings.warn(f"Skipped the damaged file {path}: {error}", stacklevel=2)
+            _check_flags(rows)
+        except ValueError as error:
+            warn_damaged(path, error)
             continue
         count, file = len(rows["is_first"]), parse_name(path.name)
         if file is None:  # Any other file holds whole episodes.
@@ -47,22 +52,22 @@ def _episodes(paths: Sequence[Path]) -> Iterator[Rows]:
                 pieces = []
             pieces.append({key: value[start:stop] for key, value in rows.items()})
         if file and not rows["is_last"][-1]:
-            unfinished[file.stream, file.start + count] = [_joined(pieces)]  # A copy, which frees the file's arrays.
+            pieces[-1] = _joined(pieces[-1:])  # A copy, which frees the file's arrays.
+            unfinished[file.stream, file.start + count] = pieces
         else:
             yield _joined(pieces)
     yield from map(_joined, unfinished.values())
 
 
-def _read(path: Path) -> Rows:
-    rows = read_arrays(path, max_bytes=MAX_UNPACKED_BYTES)
+def _check_flags(rows: Arrays) -> None:
+    """Make the flags booleans. A ValueError says why the arrays are not rows."""
     for flag in ("is_first", "is_last"):
         if flag not in rows or rows[flag].ndim != 1 or not len(rows[flag]):
             raise ValueError(f"it has no rows of {flag}")
         rows[flag] = rows[flag].astype(bool)
     if uneven := [key for key, value in rows.items() if value.shape[:1] != rows["is_first"].shape]:
         raise ValueError(f"{uneven[0]} does not have one entry for each row")
-    return rows
 
 
-def _joined(pieces: Sequence[Rows]) -> Rows:
+def _joined(pieces: Sequence[Arrays]) -> Arrays:
     return {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}

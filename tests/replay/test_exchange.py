@@ -1,11 +1,15 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 
-from dreamer import UserError
+from dreamer import UserError, load_episodes
 from dreamer.envs.spaces import Spaces
 from dreamer.replay.archive import Archive
-from dreamer.replay.exchange import fill_store
+from dreamer.replay.episode_files import EpisodeFile, write_rows
+from dreamer.replay.exchange import check_empty, fill_store, save_episode
 from dreamer.replay.store import Store
+from dreamer.replay.stored_episodes import StoredActions
 from tests.helpers import CONTINUOUS, DISCRETE, IMAGE
 
 SPACES = Spaces(IMAGE, DISCRETE, (64, 64))
@@ -25,9 +29,9 @@ def authors_episode(steps=5):
     }
 
 
-def load(folder, spaces=SPACES, capacity=1000):
+def load(folder, spaces=SPACES, capacity=1000, own_task=True):
     store = Store(spaces.row_type(), capacity, 1e9)
-    fill_store(store, folder, spaces)
+    fill_store(store, folder, spaces, own_task)
     return [np.concatenate([p.rows() for p in s.pieces(s.start, s.stop)]) for s in store.streams.values()]
 
 
@@ -37,6 +41,21 @@ def test_the_authors_files_load_and_their_extra_keys_are_not_even_read(tmp_path)
     (rows,) = load(tmp_path)
     assert rows["image"][:, 0, 0, 0].tolist() == rows["reward"].tolist() == [0, 1, 2, 3, 4, 5, 0, 1, 2, 3]
     assert np.flatnonzero(rows["is_terminal"]).tolist() == [5, 9]
+    assert np.isnan(load(tmp_path, own_task=False)[0]["reward"]).all()
+
+
+def test_actions_are_known_as_stored_ones_until_they_are_changed(tmp_path):
+    np.savez(tmp_path / "a.npz", **authors_episode())
+    actions = next(load_episodes(tmp_path))["action"]
+    assert {type(same) for same in (actions[1:], actions[[1, 2]], next(iter(actions)), actions.copy())} == {
+        StoredActions
+    }
+    assert {type(new) for new in (2 * actions, -actions, actions.mean(0), actions.argmax(1), actions.clip(0, 0.5))} == {
+        np.ndarray
+    }
+    assert type(actions.sum()) is np.float32
+    np.savez(tmp_path / "b.npz", action=actions)
+    assert np.array_equal(np.load(tmp_path / "b.npz")["action"], actions)
 
 
 def test_a_runs_files_join_into_its_streams_except_across_a_gap(tmp_path):
@@ -62,6 +81,8 @@ def test_a_runs_files_join_into_its_streams_except_across_a_gap(tmp_path):
         ({"reward": np.full(6, np.nan)}, "reward holds something other than finite"),
         ({"reward": np.array(["1"] * 6)}, "reward holds something other than finite"),
         ({"is_last": np.ones(6, bool)}, "contradict"),
+        ({"action": np.eye(4)[np.arange(6) % 4]}, "first action is not zero.*led to its observation"),
+        ({"reward": np.ones(6)}, "first reward is not zero"),
         ({"is_first": None}, "lacks is_first"),
     ],
 )
@@ -80,3 +101,24 @@ def test_unscaled_actions_an_empty_folder_and_too_many_steps(tmp_path):
     np.savez(tmp_path / "a.npz", **authors_episode() | {"action": np.full((6, 2), 2.0)})
     with pytest.raises(UserError, match=r"not scaled to \[-1, 1\]"):
         load(tmp_path, Spaces(IMAGE, CONTINUOUS, (64, 64)))
+
+
+def test_saved_episodes_go_to_the_home_folder_and_come_back(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    episode = {key: value for key, value in authors_episode().items() if key != "ram"}
+    save_episode(Path("~/demos"), SPACES, [{key: value[t] for key, value in episode.items()} for t in range(6)], 7)
+    assert [path.name for path in tmp_path.glob("demos/*")] == ["episode000007-5.npz"]
+    np.testing.assert_equal(list(load_episodes("~/demos")), [episode])
+    with pytest.raises(UserError, match="holds episodes already"):
+        check_empty(Path("~/demos"))
+
+
+def test_the_rows_of_an_episode_that_spans_files_are_copied_a_fixed_number_of_times(tmp_path, monkeypatch):
+    rows = np.zeros(60, SPACES.row_type())
+    rows["reward"], rows["is_first"][0], rows["is_last"][-1] = np.arange(60), True, True
+    for start in range(0, 60, 2):
+        write_rows(tmp_path / EpisodeFile(start, "env0", start, 2, 2).name(), rows[start : start + 2])
+    copied, concatenate = [], np.concatenate
+    monkeypatch.setattr(np, "concatenate", lambda parts: copied.append(sum(map(len, parts))) or concatenate(parts))
+    (episode,) = load_episodes(tmp_path)
+    assert episode["reward"].tolist() == list(range(60)) and sum(copied) <= 2 * 60 * len(episode)
