@@ -19,6 +19,10 @@ class StoredActions(np.ndarray):
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
         return array[()] if return_scalar else array.view(np.ndarray)
 
+    def argmax(self, *arguments: Any, **options: Any) -> Any:
+        """NumPy does not pass these indices through `__array_wrap__`."""
+        return np.asarray(self).argmax(*arguments, **options)
+
 
 def load_episodes(folder: str | Path, *, partial: bool = False) -> Iterator[Arrays]:
     """The episodes of a run, or of a folder of .npz files, as dicts of arrays [T, ...], oldest first.
