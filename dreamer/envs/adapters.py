@@ -4,10 +4,10 @@ import inspect
 from typing import Any
 
 import gymnasium
+import numpy as np
 
 from dreamer.common.errors import UserError
 from dreamer.envs.extras import require
-from dreamer.envs.rendering import choose_gl
 
 
 def _descends_from(cls: type, module: str) -> bool:
@@ -36,12 +36,14 @@ def as_gymnasium(env: Any) -> gymnasium.Env:
 def _through_shimmy(env: Any) -> gymnasium.Env:
     """Gym 0.26 has Gymnasium's signatures. Before it, reset() gave no info and step() gave four values."""
     require("shimmy", "old-gym", "An environment of the old gym package")
-    choose_gl()  # Shimmy imports dm-control wherever that is installed.
     import shimmy
 
-    parameters = inspect.signature(env.unwrapped.reset).parameters
-    if "seed" in parameters and "return_info" not in parameters:
+    vars(np).update(bool8=np.bool_, float_=np.float64)  # Gym uses these names, which NumPy 2 has dropped.
+    first = env.reset()  # A signature such as reset(self, **kwargs) fits both.
+    has_info = isinstance(first, tuple) and len(first) == 2 and isinstance(first[1], dict)
+    if has_info and not (type(env.observation_space).__name__ == "Tuple" and first in env.observation_space):
         return shimmy.GymV26CompatibilityV0(env=env)
+    parameters = inspect.signature(env.unwrapped.reset).parameters
     if not hasattr(env, "seed"):  # Shimmy calls it, and the base class of newer gyms has dropped it.
         env.seed = lambda seed: env.reset(seed=seed) if "seed" in parameters else None
     return shimmy.GymV21CompatibilityV0(env=env)

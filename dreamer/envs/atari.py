@@ -15,19 +15,28 @@ from dreamer.envs.fields import resize
 SUFFIX = r"(noframeskip|deterministic)?(-v\d+)?$"
 
 
-def game_id(task: str) -> str:
+def _bare(task: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", re.sub(rf"^(ale/|atari_)|{SUFFIX}", "", task.lower()))
+
+
+def find_game(task: str) -> str | None:
     """The ROM's id for any usual spelling: Breakout, atari_breakout, ALE/Breakout-v5, MsPacman."""
-    games = {game.replace("_", ""): game for game in roms.get_all_rom_ids()}
-    name = re.sub(r"[^a-z0-9]", "", re.sub(rf"^(ale/|atari_)|{SUFFIX}", "", task.lower()))
-    if name not in games:
-        hint = suggest(name, [game.title().replace("_", "") for game in games.values()])
+    return {game.replace("_", ""): game for game in roms.get_all_rom_ids()}.get(_bare(task))
+
+
+def game_id(task: str) -> str:
+    """The same, for a game that can be played."""
+    if not (game := find_game(task)):
+        hint = suggest(_bare(task), [name.title().replace("_", "") for name in roms.get_all_rom_ids()])
         raise UserError(f"Unknown Atari game {task}.{hint or ' Try a name such as Breakout or MsPacman.'}")
+    if (rom := roms.get_rom_path(game)) and not ale_py.ALEInterface.isSupportedROM(rom):  # It would end the process.
+        raise UserError(f"{task} is a game for two players, which the emulator cannot run. Choose another.")
     if re.search(r"(noframeskip|deterministic|-v[0-4]$)", task.lower()):
         warnings.warn(
             f"{task} only picks the game. atari_sticky and action_repeat set the protocol, not the suffix.",
             stacklevel=2,
         )
-    return games[name]
+    return game
 
 
 class Atari(gymnasium.Env):

@@ -14,6 +14,9 @@ class Crafter(gymnasium.Env):
 
     def __init__(self, game: Any = None, render_mode: str = "rgb_array", **options: Any) -> None:
         self._game, self._own_seed = game or crafter.Env(**options), "seed" in options
+        # Crafter keeps creatures in sets, whose order goes by their addresses, and picks one of them by its index.
+        balance = self._game._balance_chunk
+        self._game._balance_chunk = lambda chunk, objects: balance(chunk, sorted(objects, key=lambda o: tuple(o.pos)))
         width, height, channels = self._game.observation_space.shape
         self.observation_space = gymnasium.spaces.Box(0, 255, (height, width, channels), np.uint8)
         self.action_space = gymnasium.spaces.Discrete(self._game.action_space.n)
@@ -30,4 +33,9 @@ class Crafter(gymnasium.Env):
         return image, reward, died, bool(done) and not died, info
 
     def render(self) -> Any:
-        return self._game.render((256, 256))
+        """At night a picture takes its noise from the world's generator, and watching must not change the game."""
+        random = self._game._world.random
+        state = random.get_state()
+        frame = self._game.render((256, 256))
+        random.set_state(state)
+        return frame

@@ -7,9 +7,14 @@ import re
 import gymnasium
 
 from dreamer.common.errors import UserError
-from dreamer.envs.rendering import choose_gl
 
 CRAFTER_IDS = {"CrafterReward-v1": True, "CrafterNoReward-v1": False}  # Whether it has a reward.
+# The modules that register their ids when they are imported, each with its extra and the start of those ids.
+SUITES = {
+    "minigrid": ("minigrid", r"(?i:minigrid|babyai)-"),
+    "gymnasium_robotics": ("robotics", r"(Point|Ant)Maze_|Fetch[A-Z]|Hand(Reach|Manipulate)|AdroitHand|FrankaKitchen"),
+    "highway_env": ("highway", r"(highway|merge|roundabout|parking|intersection|racetrack)(-|$)"),
+}
 
 
 def require(module: str, extra: str, needed_by: str) -> None:
@@ -21,10 +26,11 @@ def register_suite(task: str) -> str:
     """Register the ids of the suite that `task` belongs to, if it is one of these. Returns the name to look up."""
     if task.lower() in ("crafter", "crafter:env", "crafter_reward"):
         task = "CrafterReward-v1"
-    if re.match(r"(minigrid:)?(minigrid|babyai)-", task, re.IGNORECASE):
-        require("minigrid", "minigrid", task)
-        importlib.import_module("minigrid")
-    elif re.match(r"(minatar(\.gym)?:)?minatar/", task, re.IGNORECASE):
+    for module, (extra, start) in SUITES.items():
+        if re.match(f"({module}:)?({start})", task) and task not in gymnasium.registry:  # Or the user's own.
+            require(module, extra, task)
+            importlib.import_module(module)
+    if re.match(r"(minatar(\.gym)?:)?minatar/", task, re.IGNORECASE):
         require("minatar", "minatar", task)
         if "MinAtar/Breakout-v1" not in gymnasium.registry:
             importlib.import_module("minatar.gym").register_envs()
@@ -42,5 +48,3 @@ def prepare_simulator(task: str, entry_point: str) -> None:
     if entry_point.startswith("gymnasium.envs.mujoco"):
         require("mujoco", "mujoco", task)
         require("imageio", "mujoco", task)
-    if "mujoco" in entry_point:
-        choose_gl()

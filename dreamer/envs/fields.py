@@ -43,12 +43,15 @@ class Field:
             lowest = channel_bounds(space, stacked)[0].astype(np.float64)
             self._first_id = np.where(np.abs(lowest) < 2**31 - 1, lowest, 0)  # Unbounded ids count from 0.
 
-    def raw(self, observation: Any) -> np.ndarray:
-        """The env's numbers, in the shape of their space."""
+    def value(self, observation: Any) -> Any:
         try:
-            value = lookup(observation, self.path)
+            return lookup(observation, self.path)
         except (LookupError, TypeError):
             raise UserError(f"The observation lacks {self.key}, which observation_space declares.") from None
+
+    def raw(self, observation: Any) -> np.ndarray:
+        """The env's numbers, in the shape of their space."""
+        value = self.value(observation)
         try:
             array = np.asarray(value)
             if array.dtype.kind not in "biuf":

@@ -14,6 +14,7 @@ from dreamer.envs.fields import Field
 from dreamer.envs.masks import MaskReader
 from dreamer.envs.nesting import NUMERIC, Path, joined, leaves
 from dreamer.envs.reading import Reading
+from dreamer.envs.text import TextField, is_text
 
 MAX_MLP_TOTAL = 4 * kinds.MAX_MLP_INPUTS  # Inputs, over all keys.
 
@@ -21,15 +22,13 @@ MAX_MLP_TOTAL = 4 * kinds.MAX_MLP_INPUTS  # Inputs, over all keys.
 RESERVED = {"action", "reward", "is_first", "is_last", "is_terminal", "info", "discount", "kl", "file", "allow_pickle"}
 
 
-def named_leaves(
-    space: spaces.Space, infer_kinds: bool = True, mask: MaskReader | None = None
-) -> dict[str, tuple[Path, Any]]:
-    """The path and space of each entry that holds numbers, apart from the mask, by the key that it is stored under."""
+def named_leaves(space: spaces.Space, reading: Reading, mask: MaskReader | None = None) -> dict[str, tuple[Path, Any]]:
+    """The path and space of each entry that can be read, apart from the mask, by the key that it is stored under."""
     named: dict[str, tuple[Path, Any]] = {}
     for path, leaf in leaves(space):
-        if not _holds_numbers(leaf) or (mask and not mask.in_info and path[: len(mask.path)] == mask.path):
+        if not _is_readable(leaf, reading) or (mask and not mask.in_info and path[: len(mask.path)] == mask.path):
             continue
-        key = joined(path) or _lone_key(leaf, infer_kinds)
+        key = joined(path) or _lone_key(leaf, reading.infer_kinds)
         if any(str(part).startswith("log_") for part in path) and not key.startswith("log_"):
             key = f"log_{key}"
         while key in RESERVED or key in named or (mask and key == MASK):
@@ -38,11 +37,13 @@ def named_leaves(
     return named
 
 
-def _holds_numbers(space: Any) -> bool:
-    return isinstance(space, NUMERIC) and all(space.shape or ())
+def _is_readable(space: Any, reading: Reading) -> bool:
+    return all(space.shape or ()) if isinstance(space, NUMERIC) else reading.read_text and is_text(space)
 
 
 def _lone_key(space: Any, infer_kinds: bool) -> str:
+    if is_text(space):
+        return "text"
     kind = kinds.infer_kind(space).kind if infer_kinds else kinds.plain_kind(space)
     is_grid = kind not in ("vector", "discrete") and kinds.fits_cnn(Shape(kinds.as_grid(np.empty(space.shape)).shape))
     return "image" if is_grid else "state"
@@ -59,16 +60,17 @@ class ObservationCodec:
         mask: MaskReader | None = None,
     ) -> None:
         self._reading, self._max_size, self.mask = reading or Reading(), max_size, mask
-        self.ignored = [joined(path) for path, leaf in leaves(space) if not _holds_numbers(leaf)]
+        self.ignored = [joined(path) for path, leaf in leaves(space) if not _is_readable(leaf, self._reading)]
         self.warnings: list[str] = []
         self.fields: dict[str, Field] = {}
         self._unread: dict[str, Field] = {}
-        named = named_leaves(space, self._reading.infer_kinds, mask)
+        named = named_leaves(space, self._reading, mask)
         self._check_settings(named)
         for key, (path, leaf) in named.items():
-            self._add(key, path, leaf)
+            (self._add_text if is_text(leaf) else self._add)(key, path, leaf)
         self._share_pixel_size()
         self._check_totals()
+        self.all_fields = self.fields | self._unread
         self.unread = {key: field.shape for key, field in self._unread.items()}
         self.shapes = {key: field.shape for key, field in self.fields.items()}
         if mask:
@@ -83,8 +85,9 @@ class ObservationCodec:
             row[MASK] = self.mask.read(observation, info, last)
         return row
 
-    def encode_unread(self, observation: Any, keys: Collection[str]) -> dict[str, np.ndarray]:
-        return {key: self._unread[key].encode(observation) for key in keys}
+    def encode_keys(self, observation: Any, keys: Collection[str]) -> dict[str, np.ndarray]:
+        """Only these keys, which may be unread."""
+        return {key: self.all_fields[key].encode(observation) for key in keys}
 
     def describe(self) -> list[str]:
         """A line for each key, with its kind and the network that reads it."""
@@ -102,6 +105,13 @@ class ObservationCodec:
                 if key not in keys and key not in self.ignored:
                     hint = suggest(key, keys) or f" The keys are {', '.join(keys)}."
                     raise UserError(f"{setting}.{key} names no observation.{hint}")
+
+    def _add_text(self, key: str, path: Path, space: Any) -> None:
+        chosen = self._reading.observation_kinds.get(key, "auto")
+        if chosen not in ("auto", "ignore") or key in self._reading.observation_classes:
+            raise UserError(f"Observation {key} is text, so it has no classes, and its kind is auto or ignore.")
+        read = chosen == "auto" and self._reading.selects(key, cnn=False)
+        (self.fields if read else self._unread)[key] = TextField(key, path, space)
 
     def _add(self, key: str, path: Path, space: Any) -> None:
         reading = self._reading
@@ -176,6 +186,8 @@ class ObservationCodec:
 
 def _text(shape: Shape, field: Field | None = None) -> str:
     """Such as "ids 7x7x3 of 11/6/3 classes" or "pixels 64x64x12 from 4x96x96x3"."""
+    if isinstance(field, TextField):
+        return f"text of {field.slots} words"
     text = f"{shape.kind} {'x'.join(map(str, shape))}"
     if shape.kind == "ids":
         counts = shape.classes if len(shape.classes) <= 4 else sorted(set(shape.classes), reverse=True)[:4]

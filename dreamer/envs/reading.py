@@ -12,6 +12,7 @@ class Reading:
     """Most fields hold the setting of the same name in `TaskSettings`."""
 
     infer_kinds: bool = True
+    read_text: bool = True
     observation_kinds: Mapping[str, str] = dataclasses.field(default_factory=dict)
     observation_classes: Mapping[str, Sequence[int]] = dataclasses.field(default_factory=dict)
     cnn_keys: Sequence[str] = (".*",)  # The encoder's pattern, then any decoder's.
@@ -30,6 +31,7 @@ class Reading:
         batch_readers = ("world_model", "objective") if with_model else ("behavior",)
         return cls(
             infer_kinds=config.infer_kinds,
+            read_text=config.read_text,
             observation_kinds=dict(config.section("observation_kinds")),
             observation_classes=dict(config.section("observation_classes")),
             cnn_keys=[config[f"{coder}.cnn_keys"] for coder in coders],
@@ -44,6 +46,3 @@ class Reading:
         """Whether the encoder or the decoder would give this key to its CNN, or else to its MLP."""
         patterns = self.cnn_keys if cnn else self.mlp_keys
         return not key.startswith("log_") and any(re.match(pattern, key) for pattern in patterns)
-
-
-FIRST_RELEASE = Reading(infer_kinds=False, discrete_actions="joint", action_mask="none")

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 import re
 import sys
 from collections.abc import Callable, Mapping
@@ -16,16 +15,12 @@ from dreamer.config.plugins import import_module, is_library_file, locate
 from dreamer.envs.adapters import as_gymnasium, is_old_env
 from dreamer.envs.extras import prepare_simulator, register_suite
 from dreamer.envs.factories import makes_env
-from dreamer.envs.failures import guarded
-
-# Without these, pygame complains on a machine that has no sound or screen.
-if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
+from dreamer.envs.rendering import prepare_rendering
 
 
 def lookup(task: str) -> EnvSpec | Callable[..., Any]:
     """The registry's entry for `Id` or `module:Id`, or else the class or function that `module:name` names."""
+    prepare_rendering()
     module_name, _, name = register_suite(task).rpartition(":")
     module = import_module(module_name) if module_name else None
     if spec := _newest(name, gymnasium.registry):
@@ -39,8 +34,15 @@ def lookup(task: str) -> EnvSpec | Callable[..., Any]:
         return found
     if "gym" in sys.modules and (old := _newest(name, _old_registry())):
         return EnvSpec(old.id, old.entry_point, max_episode_steps=old.max_episode_steps, kwargs=old.kwargs)
+    raise UserError(f"Unknown Gymnasium environment {task}.{_hint(name)}")
+
+
+def _hint(name: str) -> str:
     hint = suggest(name, gymnasium.registry) or " Use module:Id for your own, or --configs atari for a game."
-    raise UserError(f"Unknown Gymnasium environment {task}.{hint}")
+    from dreamer.envs.atari import find_game  # Only now, since it adds ids to the registry.
+
+    game = find_game(name)
+    return f" For the Atari game, use --configs atari --task {game}." if game else hint
 
 
 def _newest(name: str, registry: Mapping[str, Any]) -> Any:
@@ -55,9 +57,14 @@ def _old_registry() -> Mapping[str, Any]:
 
 def env_id(task: str) -> str:
     """The task with its version spelled out, so that a run keeps its environment when a newer one appears."""
-    module_name, colon, name = register_suite(task).rpartition(":")
     found = lookup(task)
+    module_name, colon, name = register_suite(task).rpartition(":")
     return module_name + colon + (found.id if isinstance(found, EnvSpec) else name)
+
+
+def comes_with_gymnasium(task: str) -> bool:
+    spec = gymnasium.registry.get(task)
+    return bool(spec and str(spec.entry_point).startswith("gymnasium.envs.") and not spec.additional_wrappers)
 
 
 def check_entry_points(value: Any, key: str = "env_kwargs") -> None:
@@ -108,13 +115,6 @@ def construct(found: EnvSpec | Callable[..., Any], /, **kwargs: Any) -> Any:
             if "render_mode" in kwargs or not re.search(r"argument 'render_mode'|takes no arguments", str(error)):
                 raise
     return make(**kwargs)
-
-
-def observe_frames(env: gymnasium.Env) -> gymnasium.Env:
-    """Replace the observation by what render() draws."""
-    if env.render_mode != "rgb_array":
-        raise UserError("gym_pixels needs an env whose render_mode is 'rgb_array', listed in metadata['render_modes'].")
-    return guarded("to draw its first frame", gymnasium.wrappers.AddRenderObservation, env, render_only=True)
 
 
 def own_registrations(task: str) -> list[EnvSpec]:

@@ -9,6 +9,8 @@ is_terminal   -     -     maybe -       only if it terminated
 """
 
 import contextlib
+import functools
+import math
 import re
 import sys
 import warnings
@@ -22,10 +24,12 @@ import numpy as np
 from dreamer.common.errors import UserError
 from dreamer.common.shapes import MASK
 from dreamer.envs.failures import OLD_RESET, OLD_STEP, guarded, half_ported
-from dreamer.envs.inspection import start_up_warnings, with_known_kinds
+from dreamer.envs.generators import seed_attributes
+from dreamer.envs.inspection import StillFrames, start_up_warnings, with_known_kinds
 from dreamer.envs.outliers import Outliers
 from dreamer.envs.reading import Reading
-from dreamer.envs.spaces import GOES_ON, Row, Spaces
+from dreamer.envs.rendering import picture
+from dreamer.envs.spaces import FLAGS, GOES_ON, SKIPPED, Row, Spaces
 
 MAX_INFO_DEPTH = 4  # Deeper dicts are not searched for numbers to log.
 
@@ -38,7 +42,7 @@ class RowEnv:
     The env is reset here already, since only that shows whether its `info` has an action mask. The first `reset`
     returns that row. A key that no network reads is in the rows only if one of the patterns in `logged` matches it.
     An `offline` env only has to declare its spaces. With `lives`, `info["life_lost"]` is a terminal ending, after which
-    `reset` goes on with the same game.
+    `reset` goes on with the same game. The env is reset and stepped within the context `generators`.
     """
 
     def __init__(
@@ -54,6 +58,7 @@ class RowEnv:
         squashed_rewards: bool = False,
         offline: bool = False,
         lives: bool = False,
+        generators: contextlib.AbstractContextManager | None = None,
     ) -> None:
         if _open.setdefault(id(env.unwrapped), self) is not self:
             raise UserError(
@@ -62,18 +67,23 @@ class RowEnv:
             )
         self.env, self._repeat, self._time_limit, self._lives = env, repeat, time_limit, lives
         self._seed: int | None = seed
-        self._steps = 0
+        self._steps, self._render_failed = 0, False
+        self._generators = generators or contextlib.nullcontext()
+        self._is_logged = functools.cache(lambda key: any(re.match(pattern, key) for pattern in logged))
         try:
             _check_spaces(env)
+            guarded("to be seeded", seed_attributes, env, seed)
             observation: Any = None
             info: Mapping[str, Any] = {}
             with contextlib.suppress(UserError) if offline else contextlib.nullcontext():
                 observation, info = self._reset()
             reading = with_known_kinds(reading or Reading(), env, observation)
             self.spaces = Spaces(env.observation_space, env.action_space, max_size, reading, info)
-            unread = self.spaces.observation.unread
-            self._logged = [key for key in unread if any(re.match(pattern, key) for pattern in logged)]
-            self._outliers = Outliers(self.spaces.shapes, squashed_rewards)
+            codec = self.spaces.observation
+            self._logged = list(filter(self._is_logged, codec.unread))
+            numbers = [key for key, field in codec.all_fields.items() if not field.shape.cnn]
+            self._logged_numbers = list(filter(self._is_logged, numbers))
+            self._outliers, self._still = Outliers(self.spaces.shapes, squashed_rewards), StillFrames(self.spaces)
             self._watch_for_mask = reading.action_mask == "auto" and not self.spaces.masked and MASK not in info
             self._first = None if offline and observation is None else self._first_row(observation, info)
             self.spaces.warnings += start_up_warnings(env, self.spaces, self._first or {})
@@ -100,15 +110,18 @@ class RowEnv:
                 f"A learner of your own must choose among the actions that {MASK} allows."
             )
         self._steps, self._first = self._steps + 1, None
+        skipped = []
         for left in reversed(range(self._repeat)):
-            result = guarded(f"in step {self._steps} of an episode", self.env.step, env_action)
+            with self._generators:
+                result = guarded(f"in step {self._steps} of an episode", self.env.step, env_action)
             try:
                 observation, reward, terminated, truncated, info = _checked_step(result)
                 total += reward
-                if terminated or truncated:
+                if terminated or truncated or not left:
                     break
-                if left and mask and not codec.is_legal(action, mask.read(observation, info)):
+                if mask and not codec.is_legal(action, mask.read(observation, info)):
                     break
+                skipped.append(self._to_log(observation, info))
             except UserError as error:
                 raise self._naming_the_step(error) from None
         if self._watch_for_mask and MASK in info:
@@ -116,6 +129,8 @@ class RowEnv:
             warnings.warn(f"step() gives info[{MASK!r}], but it is not used until reset() gives it too.", stacklevel=2)
         last = terminated or truncated or self._steps == self._time_limit
         row = self._row(observation, action, total, last, terminated, info)
+        if skipped:
+            row[SKIPPED] = skipped
         if self._lives and info["life_lost"]:
             if not last:
                 row[GOES_ON] = True
@@ -125,14 +140,13 @@ class RowEnv:
 
     def render(self) -> np.ndarray | None:
         """A uint8 picture [H, W, 3] for people to watch, if the env can draw one."""
-        if self.env.render_mode != "rgb_array":
+        if self.env.render_mode != "rgb_array" or self._render_failed:
             return None
-        frame = np.array(guarded("in render()", self.env.render))
-        if frame.ndim not in (2, 3) or frame.dtype.kind not in "biuf":
-            raise UserError("The environment's render() must return a picture [H, W, 3] in the mode rgb_array.")
-        if frame.dtype.kind in "fb" and frame.max() <= 1:
-            frame = frame * 255
-        return np.clip(frame, 0, 255).astype(np.uint8)
+        try:
+            return picture(self.env)
+        except UserError:
+            self._render_failed = True  # A second try at an OpenGL context can abort the process.
+            raise
 
     def close(self) -> None:
         _open.pop(id(self.env.unwrapped), None)
@@ -145,7 +159,8 @@ class RowEnv:
             warnings.warn(str(error), stacklevel=2)  # The earlier error is the one to report.
 
     def _reset(self) -> tuple[Any, Any]:
-        result = guarded("in reset()", self.env.reset, seed=self._seed)
+        with self._generators:
+            result = guarded("in reset()", self.env.reset, seed=self._seed)
         if not (isinstance(result, tuple | list) and len(result) == 2 and isinstance(result[1], Mapping)):
             raise half_ported(f"{OLD_RESET}, where info is a dict")
         self._seed, self._steps = None, 0
@@ -160,14 +175,21 @@ class RowEnv:
         try:
             self._outliers.check_reward(reward)
             row: Row = self.spaces.observation.encode(observation, info, last)
-            row |= self.spaces.observation.encode_unread(observation, self._logged)
+            row |= self.spaces.observation.encode_keys(observation, self._logged)
         except UserError as error:
             raise self._naming_the_step(error) from None
         self._outliers.check_observation(row)
         self._legal: Any = row.get(MASK)
         row.update(action=action, reward=reward, is_first=self._steps == 0, is_last=last, is_terminal=terminal)
         row["info"] = dict(_scalars(info))
+        self._still.check(row)
         return row
+
+    def _to_log(self, observation: Any, info: Mapping[str, Any]) -> dict[str, Any]:
+        """As in a row, the row's own keys hide those of `info`."""
+        hidden = ("action", "reward", *FLAGS)
+        scalars = {key: value for key, value in _scalars(info) if self._is_logged(key) and key not in hidden}
+        return scalars | self.spaces.observation.encode_keys(observation, self._logged_numbers)
 
     def _naming_the_step(self, error: UserError) -> UserError:
         return UserError(f"{error} The environment returned it at step {self._steps} of an episode.")
@@ -203,7 +225,9 @@ def _checked_step(result: Any) -> tuple[Any, float, bool, bool, Mapping[str, Any
 def _scalars(info: Mapping[str, Any], prefix: str = "", depth: int = 1) -> Iterator[tuple[str, float]]:
     """The numbers in `info`. Those in inner dicts get keys such as inventory/wood."""
     for key, value in info.items():
-        if isinstance(value, int | float | np.integer | np.floating | np.bool_):
+        if hasattr(value, "item") and math.prod(getattr(value, "shape", (0,))) == 1:  # Any library's array.
+            value = value.item()
+        if isinstance(value, int | float):
             yield f"{prefix}{key}", float(value)
         elif isinstance(value, Mapping) and depth < MAX_INFO_DEPTH:
             yield from _scalars(value, f"{prefix}{key}/", depth + 1)

@@ -12,11 +12,14 @@ from dreamer.envs.actions import ActionCodec
 from dreamer.envs.fields import MAX_MAGNITUDE, stored_type
 from dreamer.envs.masks import MaskReader, find_mask, mask_name
 from dreamer.envs.observations import ObservationCodec
-from dreamer.envs.reading import FIRST_RELEASE, Reading
+from dreamer.envs.reading import Reading
+from dreamer.envs.text import is_text, word_slots
 
 Row = dict[str, Any]
 FLAGS = ("is_first", "is_last", "is_terminal")
-GOES_ON = "game/goes_on"  # Marks the last and the first row around a lost life. No observation's key has a slash.
+# Some rows have these too, for the figures of their episode. No observation's key has a slash.
+GOES_ON = "game/goes_on"  # It marks the last and the first row around a lost life.
+SKIPPED = "frames/skipped"  # The values to log of each frame that a repeated action has skipped.
 
 
 class Spaces:
@@ -82,7 +85,7 @@ class Spaces:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Spaces":
-        reading = Reading(**data["reading"]) if "reading" in data else FIRST_RELEASE
+        reading = Reading(**data["reading"])
         return cls(_rebuild(data["observation"]), _rebuild(data["action"]), tuple(data["max_size"]), reading)
 
     def _find_mask(self, info: Mapping[str, Any]) -> MaskReader | None:
@@ -126,7 +129,7 @@ def _describe(space: spaces.Space) -> dict[str, Any]:
             return {"multi_discrete": space.nvec.tolist(), "start": space.start.tolist()}
         case spaces.MultiBinary():
             return {"multi_binary": np.asarray(space.n).tolist()}
-    return {"ignored": type(space).__name__}
+    return {"words": word_slots(space)} if is_text(space) else {"ignored": type(space).__name__}
 
 
 def _rebuild(data: dict[str, Any]) -> spaces.Space:
@@ -143,4 +146,6 @@ def _rebuild(data: dict[str, Any]) -> spaces.Space:
             return spaces.MultiDiscrete(counts, start=start)
         case {"multi_binary": shape}:
             return spaces.MultiBinary(shape)
-    return spaces.Text(1)
+        case {"words": count}:
+            return spaces.Text(2 * count - 1)  # The shortest that has room for them.
+    return spaces.Sequence(spaces.Discrete(1))  # It stands for any space that is not read.

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import gymnasium
@@ -13,7 +14,9 @@ from dreamer.config import Config
 from dreamer.envs import registered
 from dreamer.envs.adapters import as_gymnasium
 from dreamer.envs.failures import REMEDY, guarded
+from dreamer.envs.generators import OwnGenerators
 from dreamer.envs.reading import Reading
+from dreamer.envs.rendering import observe_frames, prepare_rendering, separate_viewers
 from dreamer.envs.rows import RowEnv
 
 EnvFactory = Callable[..., gymnasium.Env]  # It is called with the env_kwargs.
@@ -39,7 +42,8 @@ def make_env(config: Config, seed: int, factory: EnvFactory | None = None) -> Ro
     size, repeat = config.render_size, config.action_repeat
     env: gymnasium.Env
     if config.suite == "gym":
-        env = _gym_env(config, factory)
+        with _generators(config, factory, seed, "construction"):
+            env = _gym_env(config, factory)
     elif config.suite == "atari":
         from dreamer.envs.atari import Atari
 
@@ -62,7 +66,14 @@ def make_env(config: Config, seed: int, factory: EnvFactory | None = None) -> Ro
         squashed_rewards=config.clip_rewards != "identity",
         offline=config.offline,
         lives=config.suite == "atari" and config.atari_lives,
+        generators=_generators(config, factory, seed, "episodes"),  # The constructor may have set a fixed seed.
     )
+
+
+def _generators(config: Config, factory: EnvFactory | None, seed: int, purpose: str) -> AbstractContextManager:
+    """Tasks that draw from no global generator are spared the cost, and threads cannot take turns at one."""
+    may_draw = config.suite == "gym" and (factory or not registered.comes_with_gymnasium(config.task))
+    return OwnGenerators(seed, purpose) if may_draw and config.workers != "thread" else nullcontext()
 
 
 def portable_factory(config: Config, factory: EnvFactory | None) -> EnvFactory | None:
@@ -84,6 +95,7 @@ def _after_registering(specs: Sequence[EnvSpec], task: str, factory: EnvFactory 
 
 
 def _gym_env(config: Config, factory: EnvFactory | None) -> gymnasium.Env:
+    prepare_rendering()
     kwargs = config.arguments("env_kwargs")
     registered.check_entry_points(kwargs)
     factory = factory or functools.partial(registered.construct, registered.lookup(config.task))
@@ -94,4 +106,5 @@ def _gym_env(config: Config, factory: EnvFactory | None) -> gymnasium.Env:
             raise
         hint = "Another environment is already open. If there can be only one, use --envs 1 --eval_eps 0."
         raise UserError(f"{str(error).removesuffix(REMEDY)}{hint}") from error.__cause__
-    return registered.observe_frames(env) if config.gym_pixels else env
+    separate_viewers()
+    return observe_frames(env) if config.gym_pixels else env

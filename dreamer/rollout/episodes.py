@@ -10,7 +10,7 @@ import numpy as np
 
 from dreamer.config import Config
 from dreamer.envs.achievements import crafter_score, is_crafter, unlocked
-from dreamer.envs.spaces import GOES_ON, Row
+from dreamer.envs.spaces import GOES_ON, SKIPPED, Row
 
 
 class EpisodeStats:
@@ -30,8 +30,9 @@ class EpisodeStats:
             self._totals: dict[str, tuple[float, int, float]] = {}  # Sum, count and maximum.
         self._return += row["reward"]
         self._length += 1
-        for key, value in {**row["info"], **row}.items():
-            if self._kinds(key) and not isinstance(value, dict):
+        frames = (*row.get(SKIPPED, ()), {**row["info"], **row})
+        for key, value in (item for frame in frames for item in frame.items()):
+            if self._kinds(key) and key not in ("info", GOES_ON, SKIPPED):
                 total, count, top = self._totals.get(key, (0.0, 0, -np.inf))
                 self._totals[key] = total + float(np.sum(value)), count + np.size(value), max(top, float(np.max(value)))
         if not row["is_last"] or GOES_ON in row:

@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -92,7 +93,7 @@ class ProcessWorker:
         self._pipe.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(0 if hung else 2)
-        with contextlib.suppress(ProcessLookupError):
+        with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS raises the latter if all have ended.
             os.killpg(self._process.pid, signal.SIGKILL)  # A hung env, and whatever it started.
         self._process.communicate()
 
@@ -127,7 +128,8 @@ def serve(descriptor: int) -> None:
                     result = error
                 except Exception:
                     result = UserError(f"An environment failed in its worker:\n{traceback.format_exc().rstrip()}")
-                pipe.send(result)
+                # A space may hold a lambda, as MiniGrid's missions do.
+                pipe.send_bytes((cloudpickle if isinstance(result, Spaces) else pickle).dumps(result))
         finally:
             if env:
                 env.close()

@@ -1,4 +1,5 @@
 import ale_py
+import gymnasium
 import numpy as np
 import pytest
 from ale_py import roms
@@ -32,6 +33,15 @@ def test_more_spellings_and_mistakes():
         assert game_id("BreakoutNoFrameskip-v4") == "breakout"
     with pytest.raises(UserError, match="Did you mean Breakout"):
         game_id("Brekout")
+    for game in ("Combat", "Joust", "MazeCraze", "Warlords"):
+        with pytest.raises(UserError, match="for two players"):
+            game_id(game)
+
+
+def test_a_game_under_gym_is_pointed_to_its_preset(monkeypatch):
+    monkeypatch.delitem(gymnasium.registry, "ALE/Breakout-v5")  # It is there only once ale_py has been imported.
+    with pytest.raises(UserError, match="use --configs atari --task breakout"):
+        standard_task(load_config(["gym"], {"task": "ALE/Breakout-v5"}))
 
 
 def test_steps_equal_a_bare_emulator_that_is_sticky_once_per_frame():
@@ -85,6 +95,7 @@ def test_the_presets_follow_their_protocols():
     assert (rows[-1]["is_last"], rows[-1]["is_terminal"]) == (True, False)
     colour = make_env(load_config(["atari"], {"task": "pong", "atari_grayscale": False, "render_size": [48, 32]}), 0)
     assert colour.reset()["image"].shape == (48, 32, 3)
+    assert make_env(load_config(["atari"], {"task": "pong", "atari_all_actions": True}), 0).spaces.action.size == 18
     short = load_config(["atari100k"])
     assert (short.steps, short.action_repeat, short.atari_sticky, short.time_limit) == (100_000, 4, 0, 27_000)
 

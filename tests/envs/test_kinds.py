@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Sequence
 
 from dreamer import UserError
 from dreamer.envs.spaces import Spaces
@@ -99,7 +99,7 @@ def test_kinds_and_classes_can_be_set():
         (Dict(a=RGB, huge=Discrete(10**9)), None, {}, "huge, .* the limit is 16,384"),
         (Dict(wide=Box(0, 255, (8, 5000, 1), np.uint8)), None, {}, "wide, .* limit of 4096 pixels"),
         (Dict({key: Box(0, 1, (16_000,)) for key in "abcde"}), None, {}, "a, b, c, d, e give a network 80,000"),
-        (Text(5), None, {}, "holds no numbers"),
+        (Sequence(Discrete(2)), None, {}, "holds no numbers"),
         (Dict(depth=RGB), None, {"observation_kinds.dept": "map"}, "Did you mean depth"),
         (Box(0, 1, (3,)), None, {"observation_kinds.state": "pixels"}, "state, .* cannot be read as pixels"),
         (RGB, None, {"observation_kinds.image": "ignore"}, "leave none of the keys: image"),
@@ -116,7 +116,7 @@ def test_noise_just_beyond_the_bounds_is_clipped():
 
 def test_a_key_that_no_network_reads_is_not_stored_but_can_be_logged():
     small = Box(0, 1, (2,))
-    space = Dict(x=small, cloud=Box(0, 1, (50_000,)), cost=small, log_y=Discrete(2), note=Text(3))
+    space = Dict(x=small, cloud=Box(0, 1, (50_000,)), cost=small, log_y=Discrete(2), note=Sequence(Discrete(2)))
     only_x = {"encoder.mlp_keys": "x", "decoder.mlp_keys": "x"}
 
     def keys(presets="gym", **overrides):
@@ -136,14 +136,11 @@ def test_a_key_that_no_network_reads_is_not_stored_but_can_be_logged():
     assert keys(world_model="dreamer.world_model:WorldModel") == {"x", "cost", "log_y"}
 
 
-def test_spaces_of_the_first_release_are_read_as_they_were():
+def test_without_infer_kinds_everything_is_pixels_or_a_vector():
     observation = Dict(table=Box(0, 1, (100, 10)), grid=Box(0, 5, (5, 5), np.int64), action_mask=MultiBinary(5))
     env = Scripted(observation, MultiDiscrete([3, 2]))
-    now = opened(env).spaces
-    data = json.loads(json.dumps(now.to_json()))
-    assert Spaces.from_json(data).matches(now)
-    del data["reading"]
-    then = Spaces.from_json(data)
-    assert then.shapes == {"table": (64, 10, 1), "grid": (25,), "action_mask": (5,)}
-    assert (then.masked, then.action.layout.choices) == (False, (6,))
-    assert then.matches(opened(env, preset_version=1).spaces) and not then.matches(now)
+    plain = opened(env, infer_kinds=False, discrete_actions="joint", action_mask="none").spaces
+    assert plain.shapes == {"table": (64, 10, 1), "grid": (25,), "action_mask": (5,)}
+    assert (plain.masked, plain.action.layout.choices) == (False, (6,))
+    assert Spaces.from_json(json.loads(json.dumps(plain.to_json()))).matches(plain)
+    assert not plain.matches(opened(env).spaces)

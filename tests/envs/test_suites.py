@@ -2,6 +2,7 @@
 
 import sys
 
+import crafter
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -33,6 +34,16 @@ def test_minigrid_gives_ids(task, view):
     assert not env.spaces.warnings
 
 
+@pytest.mark.parametrize(
+    ("task", "words"), [("MiniGrid-Empty-5x5", 6), ("MiniGrid-Fetch-5x5-N2", 6), ("BabyAI-GoToLocalS5N2", 32)]
+)
+def test_each_mission_has_its_own_input(task, words):
+    env = named(task)
+    assert f"mission: text of {words} words, read by the MLP" in env.spaces.describe()["Observations"]
+    seen = {(env.reset()["mission"].tobytes(), env.env.unwrapped.mission) for _ in range(20)}
+    assert len(seen) == len(dict(seen)) == len({mission for _, mission in seen})
+
+
 def test_minigrid_under_wrappers():
     from minigrid import wrappers
 
@@ -58,6 +69,30 @@ def test_all_minatar_games_are_read_alike(game):
     assert env.render().dtype == np.uint8 and env.render().max() > 50
 
 
+def test_minatar_from_frames_of_floats():
+    env = named("MinAtar/Breakout-v1", gym_pixels=True)
+    assert np.array_equal(play(env, 3)[-1]["image"], env.render()) and env.render().max() > 50
+
+
+@pytest.mark.slow
+def test_crafter_repeats_itself_while_creatures_come_and_go_and_somebody_watches():
+    def frames(watch):
+        env = named("crafter", env_kwargs={"area": [24, 24], "size": [18, 18]})
+        game, seen = env.env.unwrapped._game, []
+        game._step = 160  # Night falls.
+        for place in np.ndindex(12, 12):
+            if game._world[place][1] is None:
+                game._world.add(crafter.objects.Cow(game._world, place))
+        for _ in range(100):
+            game._player.health = 9
+            seen.append(env.step(np.eye(17)[0])["image"])
+            if watch and len(seen) == 50:
+                env.render()
+        return seen
+
+    assert np.array_equal(frames(watch=False), frames(watch=True))
+
+
 def test_crafter_is_seeded_and_gives_its_achievements():
     env = named("crafter", env_kwargs={"length": 5, "area": [16, 16]})
     *_, last = rows = play(env, 5)
@@ -69,6 +104,10 @@ def test_crafter_is_seeded_and_gives_its_achievements():
 
 def test_crafters_score_is_a_geometric_mean():
     assert crafter_score([0.03, 0.15]) == pytest.approx(7)  # The root of (1 + 3) * (1 + 15), less 1.
+
+
+def test_point_maze_is_found_by_its_id():
+    assert play(named("PointMaze_UMaze"), 3)[-1]["desired_goal"].shape == (2,)
 
 
 def test_taxi_takes_only_legal_actions():
@@ -87,6 +126,8 @@ def test_mujoco_and_box2d(task, values):
     [
         ("MiniGrid-Empty-5x5", "minigrid", "'.[minigrid]'"),
         ("MinAtar/Breakout-v1", "minatar", "'.[minatar]'"),
+        ("merge", "highway_env", "'.[highway]'"),
+        ("AntMaze_UMaze", "gymnasium_robotics", "'.[robotics]'"),
         ("crafter", "crafter", "'.[crafter]'"),
         ("Hopper-v5", "mujoco", "'.[mujoco]'"),
         ("LunarLander-v3", "Box2D", "'.[box2d]'"),
@@ -121,6 +162,17 @@ class Since26(Before26):
     def step(self, action):
         return *super().step(action)[:3], False, {}
 
+class Keywords(Since26):
+    def reset(self, **kwargs):
+        return super().reset()
+
+class OldKeywords(Before26):
+    def reset(self, **kwargs):
+        return super().reset()
+
+def made(id):
+    return gym.make(id)
+
 gym.register("Short-v0", "old_envs:Before26", max_episode_steps=2)
 """
 
@@ -128,14 +180,10 @@ gym.register("Short-v0", "old_envs:Before26", max_episode_steps=2)
 def test_old_gym_envs_work_through_shimmy(tmp_path, monkeypatch):
     (tmp_path / "old_envs.py").write_text(OLD)
     monkeypatch.syspath_prepend(tmp_path)
-    for name, length, terminal in (("Before26", 3, True), ("Since26", 3, True), ("Short-v0", 2, False)):
+    for name in ("Before26", "Since26", "Keywords", "OldKeywords", "Short-v0"):
+        length, terminal = (2, False) if name == "Short-v0" else (3, True)
         last = play(named(f"old_envs:{name}"), length)[-1]
         assert (last["state"].tolist(), last["is_last"], last["is_terminal"]) == ([length], True, terminal)
-
-
-def test_atari_can_offer_all_actions():
-    config = load_config(["atari"], {"task": "breakout"})
-    assert [make_env(config.replace({"atari_all_actions": all}), 0).spaces.action.size for all in (False, True)] == [
-        4,
-        18,
-    ]
+    for task in ("CartPole-v1", "Acrobot-v1"):
+        rows = play(named("old_envs:made", env_kwargs={"id": task}), 3)
+        assert abs(rows[-1]["reward"]) == 1

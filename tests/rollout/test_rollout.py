@@ -1,7 +1,9 @@
 import contextlib
 import json
+import random
 
 import cv2
+import gymnasium as gym
 import numpy as np
 import psutil
 import pytest
@@ -13,6 +15,7 @@ from dreamer.rollout.driver import random_policy
 from dreamer.rollout.episodes import Achievements, EpisodeStats
 from dreamer.rollout.evaluation import MAX_FRAMES, Episode, Recorder, play, value_check
 from dreamer.run.build import build_driver
+from tests.envs.scripted import Scripted, opened, result
 from tests.tasks import Clock, Faulty
 
 
@@ -36,14 +39,68 @@ def first_action(observation, state):
     return np.eye(2)[[0] * count], None, {"value": np.zeros(count)}
 
 
-def test_workers_and_launches_differ_and_processes_give_the_same_rows_as_inline():
-    def states(**options):
-        with driver_for("CartPole-v1", 4, **options) as driver:
-            return np.array([row["state"] for _, row in collect(driver, 40)])
+def dice():
+    """The class is made here, so that a worker gets it by value and need not import this module."""
 
-    inline = states()
-    assert len(np.unique(np.concatenate([inline[:4], states(launch=1)[:4], states(seed=1)[:4]]), axis=0)) == 12
+    class Dice(gym.Env):
+        def __init__(self):
+            self.observation_space, self.action_space = gym.spaces.Box(-9, 9, (5,)), gym.spaces.Discrete(2)
+            self.observation_space.describe = lambda: "A space may hold a lambda."
+            self.made_with = np.random.random() + random.random()
+            np.random.seed(0)
+
+        def reset(self, *, seed=None, options=None):
+            drawn = np.random.normal(), random.random(), self.np_random.random(), self.observation_space.sample()[0]
+            return np.array([self.made_with, *drawn]), {}
+
+        def step(self, action):
+            return self.reset()[0], 0.0, random.random() < 0.2, False, {}
+
+    return Dice
+
+
+def test_a_seed_fixes_every_generator_in_any_worker_whatever_else_draws():
+    def states(between=lambda: None, **options):
+        with driver_for("x", 2, dice(), **options) as driver:
+            rows = collect(driver, 10)
+            between()
+            return np.array([row["state"] for _, row in rows + collect(driver, 10)])
+
+    def draws():
+        return np.random.random(), random.random()
+
+    def program(between):
+        np.random.seed(1)
+        random.seed(1)
+        return between(), draws()
+
+    inline, drawn = program(states)
+    assert drawn == program(lambda: None)[1]
+    firsts = np.concatenate([inline[:2], states(launch=1)[:2], states(seed=1)[:2]])
+    assert len(np.unique(firsts)) == firsts.size and len(np.unique(inline[:, 1:])) == inline[:, 1:].size
+    assert np.array_equal(inline, states(between=lambda: (draws(), states(seed=2))))
     assert np.array_equal(inline, states(workers="process"))
+
+
+@pytest.mark.parametrize("repeat", [1, 4, 5])
+def test_the_figures_of_an_episode_count_skipped_frames_and_arrays_of_one_entry(repeat):
+    def frame(t):
+        info = {"log_cost": np.ones(1), "success": np.array(t == 5), "speed": t, "reward": 7, "log_many": np.ones(2)}
+        return result({"x": [0], "log_fuel": [t]}, 1.0, t == 12, info)
+
+    space = gym.spaces.Dict(x=gym.spaces.Box(0, 1, (1,)), log_fuel=gym.spaces.Box(0, 12, (1,)))
+    keys = {"log_keys_sum": "log_|reward", "log_keys_mean": "speed"}
+    env = opened(
+        Scripted(space, first={"x": [0], "log_fuel": [0]}, results=map(frame, range(1, 13))),
+        action_repeat=repeat,
+        **keys,
+    )
+    stats = EpisodeStats(load_config(["gym"], keys), "train")
+    figures = stats.add(env.reset())
+    while not figures:
+        figures = stats.add(env.step(np.eye(2)[0]))
+    sums = {"sum_train_log_cost": 12, "sum_train_log_fuel": 78, "sum_train_reward": 12, "train_return": 12}
+    assert figures == {**sums, "mean_train_speed": 6.5, "max_train_success": 1, "train_length": -(-12 // repeat)}
 
 
 @pytest.mark.parametrize(
@@ -79,20 +136,10 @@ def test_a_video_is_capped_and_a_broken_render_only_warns():
             raise RuntimeError("no display")
 
     recorder = Recorder(["state"], render=True)
-    with driver_for("x", 1, lambda: Broken(27_000)) as driver, pytest.warns(UserWarning, match="no display"):
+    with driver_for("x", 1, lambda: Broken(MAX_FRAMES + 100)) as driver, pytest.warns(UserWarning, match="no display"):
         (episode,) = play(driver, first_action, load_config(["gym"]), 1, recorder)
-    assert episode.figures["eval_return"] == 27_000
+    assert episode.figures["eval_return"] == MAX_FRAMES + 100
     assert {key: len(frames) for key, frames in recorder.videos.items()} == {"state": MAX_FRAMES}
-
-
-def test_log_keys_cover_observations_and_info():
-    stats = EpisodeStats(load_config(["gym"], {"log_keys_mean": "speed"}), "train")
-    infos = [{}, {"success": 0.0, "speed": 2.0, "other": 1.0}, {"success": 1.0, "speed": 4.0}]
-    for t, info in enumerate(infos):
-        row = {"reward": 1.5 * t, "is_first": t == 0, "is_last": t == 2, "log_fuel": np.array([t]), "info": info}
-        figures = stats.add(row)
-    expected = {"sum_train_log_fuel": 3, "mean_train_speed": 3, "max_train_success": 1}
-    assert figures == {"train_return": 4.5, "train_length": 2, **expected}
 
 
 def test_crafters_score_covers_the_episodes_of_earlier_launches():
