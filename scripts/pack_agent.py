@@ -17,9 +17,12 @@ def main() -> None:
     parser.add_argument("--command", required=True, help="the command that trained the run, to be kept beside it")
     parser.add_argument("--best", action="store_true", help="use the best checkpoint by evaluation, not the newest")
     flags = parser.parse_args()
-    pack(flags.run, flags.folder, flags.command, flags.best)
-    size = sum(path.stat().st_size for path in flags.folder.rglob("*") if path.is_file())
+    arguments = pack(flags.run, flags.folder, flags.command, flags.best)
+    size = sum(path.stat().st_size for path in flags.folder.expanduser().rglob("*") if path.is_file())
     print(f"Wrote {size / 1e6:.1f} MB to {flags.folder}.")
+    for kept, verb in ((True, "Kept, for all to read"), (False, "Withheld, so its users are asked for it")):
+        if keys := [key for key in arguments if arguments[key] == kept]:
+            print(f"{verb}: {', '.join(keys)}.")
 
 
 if __name__ == "__main__":

@@ -3,23 +3,25 @@
 import csv
 import functools
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from statistics import median_high
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dreamer.analysis import statistics
 from dreamer.analysis.curves import mean_curve
-from dreamer.analysis.peers import PeerScore
+from dreamer.analysis.peers import Method, Peers, PeerScore
 from dreamer.analysis.reading import CLOCKS
 from dreamer.analysis.runs import Run, differing, grouped
 from dreamer.analysis.statistics import FEW_RESAMPLES, Estimate, Scores, bootstrap
 from dreamer.common.errors import UserError, suggest
 
+GAMER = "gamer-normalised"
 WINDOW_SHARE, MAX_LABELS, MAX_CASES = 0.05, 100, 8
-NAMED_IN_FULL = ("Left out", "Skipped", "No score")  # Other kinds of doubt list only their first cases.
+NAMED_IN_FULL = ("Left out", "Skipped", "No score", "Episodes")  # Other kinds of doubt list only their first cases.
 AGGREGATES = {
     "IQM": statistics.iqm,
     "Median": statistics.median,
@@ -33,14 +35,28 @@ class RunScore(NamedTuple):
     score: float
     frames: float  # Where the last value in the window was logged.
     minutes: float  # When it was logged; NaN if the run has no clock.
+    cut: int  # How many of its episodes were cut before their end.
+
+
+class Point(NamedTuple):
+    """An aggregate of a peer's means."""
+
+    value: float
+    exact: bool  # Whether its single runs would give the same.
 
 
 class Scale(NamedTuple):
-    """Scores by label, normalised so that they can be averaged over `tasks`."""
+    """Scores by label and by peer, normalised so that they can be averaged over `tasks`."""
 
-    name: str
+    unit: str
+    task_set: str  # Empty for all tasks.
     tasks: list[str]
     scores: dict[str, Scores]
+    peers: dict[Method, Scores]
+
+    @property
+    def name(self) -> str:
+        return f"{self.unit} {self.task_set}".strip()
 
 
 class Comparison:
@@ -59,7 +75,7 @@ class Comparison:
         window: float | None = None,
         baseline: str | None = None,
         left_out: Sequence[str] = (),
-        peers: Sequence[PeerScore] = (),
+        peers: Peers | None = None,
         order: Sequence[str] = (),
     ) -> None:
         self.runs, self.metric, self.groups = runs, metric, grouped(runs)
@@ -68,13 +84,16 @@ class Comparison:
             raise UserError(f"There are {len(self.labels):,} labels; the limit is {MAX_LABELS}. Name fewer runs.")
         if baseline and baseline not in self.labels:
             raise UserError(f"No run is labelled {baseline}.{suggest(baseline, self.labels)}")
-        if peers and not metric.endswith("_return"):
+        self._all_peers, self._task_sets = peers or Peers()
+        if self._all_peers and not metric.endswith("_return"):
             raise UserError(f"The peers' scores are returns, so they cannot be drawn beside {metric}.")
         self.baseline = baseline or next(x for x in ("baseline", *order, *self.labels) if x in self.labels)
         self.labels = list(dict.fromkeys([*order, self.baseline, *self.labels]))
         self.at = {task: at or self._common_reach(task) for task in self.tasks}
-        self._window, self._left_out, self._all_peers = window, left_out, peers
-        self.peers = [self._in_frames(peer) for peer in peers if peer.task in self.tasks]
+        self._window, self._left_out = window, left_out
+        self.peers = [self._in_frames(peer) for peer in self._all_peers if peer.task in self.tasks]
+        # Only a peer's score at the frame where the runs are scored can be compared with theirs.
+        self.matched_peers = {(peer.task, peer.method): peer for peer in self.peers if self._at_same_frame(peer)}
         timed = [run for run in runs if run.clocks and len(run.values)]
         self.clock = next((name for name in CLOCKS if timed and all(name in run.clocks for run in timed)), None)
         self.run_scores = {
@@ -100,7 +119,16 @@ class Comparison:
         )
         if absent := sorted({peer.task for peer in self._all_peers} - set(self.tasks)):
             notes.append(f"The peers' scores on these tasks are not shown, since no run has them: {', '.join(absent)}.")
+        if any(_are_means(scores) for scale in self.scales for scores in scale.peers.values()):
+            notes.append(
+                "A peer without an interval is known by its mean on each task. Figures marked ~, and hollow dots, come "
+                "from those means, so they can differ from the figures over its single runs."
+            )
         return notes
+
+    def cut(self, label: str, tasks: Sequence[str]) -> int:
+        """How many of the episodes behind these scores were cut before their end."""
+        return sum(each.cut for task in tasks for each in self.run_scores.get((task, label), ()))
 
     def window(self, task: str) -> str:
         if self.at[task] == np.inf:
@@ -114,14 +142,33 @@ class Comparison:
     @functools.cached_property
     def aggregates(self) -> dict[tuple[str, str], dict[str, Estimate]]:
         """Each aggregate with its interval, by scale and label."""
+        return {(scale.name, label): _aggregates(x) for scale in self.scales for label, x in scale.scores.items()}
 
-        def together(scores: Scores) -> np.ndarray:
-            return np.stack([function(scores) for function in AGGREGATES.values()], -1)
+    @functools.cached_property
+    def peer_aggregates(self) -> dict[tuple[str, Method], dict[str, Estimate | Point]]:
+        """The same for the peers. Where only the mean of each task is known, there is no interval."""
+        found: dict[tuple[str, Method], dict[str, Estimate | Point]] = {}
+        for scale in self.scales:
+            for method, scores in scale.peers.items():
+                if not _are_means(scores):
+                    found[scale.name, method] = dict(_aggregates(scores))
+                    continue
+                points = {name: Point(float(f(scores)), name in ("Median", "Mean")) for name, f in AGGREGATES.items()}
+                on_all_tasks = {peer.task for peer in self._all_peers if peer.method == method} == set(scale.tasks)
+                if method.iqm is not None and on_all_tasks and scale.unit == GAMER:
+                    points["IQM"] = Point(method.iqm, exact=True)
+                found[scale.name, method] = dict(points)
+        return found
 
+    @functools.cached_property
+    def peer_improvements(self) -> dict[tuple[str, Method], Estimate]:
+        """The probability that each label improves on each peer whose single runs are known."""
         return {
-            (scale.name, label): dict(zip(AGGREGATES, map(Estimate, *bootstrap(together, scores)), strict=True))
-            for scale in self.scales
-            for label, scores in scale.scores.items()
+            (label, method): bootstrap(statistics.probability_of_improvement, ours, theirs, resamples=FEW_RESAMPLES)
+            for scale in self.scales[:1]
+            for label, ours in scale.scores.items()
+            for method, theirs in scale.peers.items()
+            if not _are_means(theirs)
         }
 
     @functools.cached_property
@@ -142,6 +189,8 @@ class Comparison:
         for run in self.runs:
             if not self._score(run):
                 cases["Left out, with no value in the window"].append(str(run))
+            if run.cut.any():
+                cases["Episodes were cut before their end"].append(f"{run} ({run.cut.sum():.0f})")
             for kind, case in run.doubts:
                 cases[kind].append(f"{run} ({case})")
         for task in self.tasks:
@@ -192,7 +241,7 @@ class Comparison:
         if not inside.any():
             return None
         minutes = run.clocks[self.clock][inside].max() / 60 if self.clock in run.clocks else np.nan
-        return RunScore(run, run.values[inside].mean(), run.frames[inside].max(), minutes)
+        return RunScore(run, run.values[inside].mean(), run.frames[inside].max(), minutes, int(run.cut[inside].sum()))
 
     def _in_frames(self, peer: PeerScore) -> PeerScore:
         if peer.steps is None:
@@ -200,25 +249,54 @@ class Comparison:
         repeat = max(run.action_repeat for run in self.runs if run.task == peer.task)
         return peer._replace(frames=peer.steps * repeat)
 
+    def _at_same_frame(self, peer: PeerScore) -> bool:
+        ends = {min(run.reach, run.budget) for run in self.runs if run.task == peer.task}
+        return {peer.frames} == (ends if self.at[peer.task] == np.inf else {self.at[peer.task]})
+
     def _scales(self) -> Iterator[Scale]:
         common = [task for task in self.tasks if all((task, label) in self.scores for label in self.labels)]
         games = _atari_scores() if self.metric.endswith("_return") else {}
-
-        def scale(name: str, ends: dict[str, tuple[float, float]], top: float = np.inf) -> Scale:
-            def mapped(task: str, label: str) -> np.ndarray:
-                return np.minimum(
-                    (self.scores[task, label] - ends[task][0]) / (ends[task][1] - ends[task][0] or 1), top
-                )
-
-            return Scale(name, list(ends), {label: [mapped(task, label) for task in ends] for label in self.labels})
-
         atari = {task: games[name] for task in common if (name := task.replace("_", "")) in games}
-        for name, top in (("gamer", np.inf), ("record", np.inf), ("record", 1)):
-            if ends := {task: (row["random"], row[name]) for task, row in atari.items() if name in row}:
-                yield scale(f"{'clipped ' if top == 1 else ''}{name}-normalised", ends, top)
+        if atari:
+            yield from self._with_task_sets(GAMER, {task: (row["random"], row["gamer"]) for task, row in atari.items()})
+        if records := {task: (row["random"], row["record"]) for task, row in atari.items() if "record" in row}:
+            yield self._scale("record-normalised", records)._replace(peers={})
+            yield self._scale("clipped record-normalised", records, top=1)._replace(peers={})
         if len(atari) < len(common):
             seen = {task: np.concatenate([run.values for run in self.runs if run.task == task]) for task in common}
-            yield scale("range-normalised", {task: (values.min(), values.max()) for task, values in seen.items()})
+            yield from self._with_task_sets("range-normalised", {task: (x.min(), x.max()) for task, x in seen.items()})
+
+    def _with_task_sets(self, unit: str, ends: dict[str, tuple[float, float]]) -> Iterator[Scale]:
+        yield self._scale(unit, ends)
+        for name, tasks in self._task_sets.items():
+            if 0 < len(chosen := {task: ends[task] for task in ends if task in tasks}) < len(ends):
+                yield self._scale(unit, chosen)._replace(task_set=name)
+
+    def _scale(self, unit: str, ends: dict[str, tuple[float, float]], top: float = np.inf) -> Scale:
+        """`ends` has the scores of each task that become 0 and 1. A peer must have all of these tasks."""
+
+        def mapped(scores: Iterable[ArrayLike]) -> Scores:
+            pairs = zip(scores, ends.values(), strict=True)
+            return [np.minimum(np.subtract(x, zero) / (one - zero or 1), top) for x, (zero, one) in pairs]
+
+        scores = {label: mapped(self.scores[task, label] for task in ends) for label in self.labels}
+        peers = {
+            method: mapped(self.matched_peers[task, method].runs for task in ends)
+            for method in dict.fromkeys(peer.method for peer in self.peers)
+            if all((task, method) in self.matched_peers for task in ends)
+        }
+        return Scale(unit, "", list(ends), scores, peers)
+
+
+def _aggregates(scores: Scores) -> dict[str, Estimate]:
+    def together(scores: Scores) -> np.ndarray:
+        return np.stack([function(scores) for function in AGGREGATES.values()], -1)
+
+    return dict(zip(AGGREGATES, map(Estimate, *bootstrap(together, scores)), strict=True))
+
+
+def _are_means(scores: Scores) -> bool:
+    return all(len(task) == 1 for task in scores)
 
 
 def _listed(cases: Sequence[str], in_full: bool) -> str:

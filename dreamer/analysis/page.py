@@ -57,7 +57,7 @@ def report_files(comparison: Comparison, width: float | None = None) -> dict[str
         curves = draw_curves("curves", by_time=False)
         by_time = draw_curves("curves-by-time", by_time=True) if comparison.clock else []
         summaries = [
-            _figure(save(f"{name}-{scale.name.replace(' ', '-')}", plot(comparison, scale, width)), name)
+            _figure(save(f"{name}-{folder_name(scale.name.replace(' ', '-'))}", plot(comparison, scale, width)), name)
             for scale in comparison.scales
             for name, plot in (("aggregates", plots.aggregates), ("profiles", plots.profiles))
         ]
@@ -79,6 +79,7 @@ def report_files(comparison: Comparison, width: float | None = None) -> dict[str
         _grid("Videos", clips, "wide"),
     ]
     texts = tables.csv_files(comparison) | {
+        "as-peers.yaml": tables.as_peers(comparison),
         "scores.md": tables.to_markdown(scores, comparison.flags),
         "scores.tex": tables.to_latex(scores, comparison.flags),
         "index.html": PAGE.format(
@@ -97,7 +98,7 @@ def _videos(comparison: Comparison, notes: list[str]) -> Iterator[tuple[str, str
         try:
             progression, dreams = videos.progression(run.path), videos.logged_videos(run.path, "train_openl_", 1)
         except videos.DAMAGED:
-            notes.append(f"There are no videos of {run}, since an event file in {run.path} is damaged.")
+            notes.append(f"There are no videos of {run}, since an event file in {run.place} is damaged.")
             continue
         name = folder_name(f"{run.label}-{run.task}")
         found = [(f"progression-{name}.gif", f"{run}: as training went on", progression)]

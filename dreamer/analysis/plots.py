@@ -15,7 +15,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from dreamer.analysis import statistics
-from dreamer.analysis.comparison import AGGREGATES, Comparison, Scale
+from dreamer.analysis.comparison import AGGREGATES, Comparison, Point, Scale
+from dreamer.analysis.peers import Method
 
 STYLE = {
     "text.parse_math": False,  # A $ in a name is just a $.
@@ -30,7 +31,8 @@ PRINT |= {"lines.markersize": 4, "xtick.major.size": 2.5, "ytick.major.size": 2.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9", "#000000")
 DASHES = ("-", "--", "-.")  # Each goes through all colours. Dots are taken: they mean that runs are missing.
 MIN_PANEL = 1.6  # The narrowest plot of one task in print, in inches.
-MARKERS = "os^Dv*Ph<>Xp"
+MARKERS = "os^Dv*Px<>+1"
+CUT = " (episodes cut)"
 
 
 def curves(comparison: Comparison, tasks: Sequence[str], by_time: bool = False, width: float | None = None) -> Figure:
@@ -46,8 +48,9 @@ def curves(comparison: Comparison, tasks: Sequence[str], by_time: bool = False, 
     for index, task in enumerate(tasks):
         axes = figure.add_subplot(rows, columns, index + 1)
         # The layout makes no room for a title that is wider than its plot, so such a title shrinks.
-        axes.set_title(task)
-        axes.title.set_fontsize(min(axes.title.get_fontsize(), 120 * (size[0] / columns - 0.3) / max(len(task), 1)))
+        cut = any(run.cut.any() for run in comparison.runs if run.task == task)
+        axes.set_title(title := task + CUT * cut)
+        axes.title.set_fontsize(min(axes.title.get_fontsize(), 120 * (size[0] / columns - 0.3) / max(len(title), 1)))
         axes.set_xlabel(unit if index + columns >= len(tasks) else "")
         axes.set_ylabel("" if index % columns else comparison.metric.replace("_", " ").capitalize())
         for label in comparison.labels:
@@ -62,7 +65,7 @@ def curves(comparison: Comparison, tasks: Sequence[str], by_time: bool = False, 
                 drawn.add(label)
         for peer in comparison.peers:
             if peer.task == task and x(peer) is not None:
-                (marks[peer.method],) = axes.plot(x(peer), peer.score, **_marker(comparison, peer.method))
+                (marks[peer.method.name],) = axes.plot(x(peer), peer.score, **_marker(comparison, peer.method))
         axes.set_xlim(left=0)
         axes.xaxis.set_major_locator(MaxNLocator("auto" if width else 5, steps=[1, 2, 2.5, 5, 10]))
         if not by_time:
@@ -71,19 +74,33 @@ def curves(comparison: Comparison, tasks: Sequence[str], by_time: bool = False, 
 
 
 def aggregates(comparison: Comparison, scale: Scale, width: float | None = None) -> Figure:
-    labels = comparison.labels
-    rows = 1 if width and width > 5 else 2
-    size = (width, 0.3 + rows * (0.45 + 0.14 * len(labels))) if width else (6, 1.6 + 0.5 * len(labels))
+    """Each label's interval as a bar. A peer without one is a dot, which is hollow if its place is not exact."""
+    entries: list[tuple[str, Any, Mapping[str, statistics.Estimate | Point]]] = [
+        (
+            label + CUT * bool(comparison.cut(label, scale.tasks)),
+            _color(comparison, label),
+            comparison.aggregates[scale.name, label],
+        )
+        for label in comparison.labels
+    ]
+    entries += [(method.name, "gray", comparison.peer_aggregates[scale.name, method]) for method in scale.peers]
+    count, rows = len(entries), 1 if width and width > 5 else 2
+    size = (width, 0.3 + rows * (0.45 + 0.14 * count)) if width else (6, 1.6 + (0.36 if scale.peers else 0.5) * count)
     figure = Figure(figsize=size, layout="constrained")
     for axes, name in zip(figure.subplots(rows, 4 // rows, sharey=True).flat, AGGREGATES, strict=True):
-        for row, label in enumerate(labels):
-            value, low, high = comparison.aggregates[scale.name, label][name]
-            axes.barh(row, high - low, 0.6, low, color=_color(comparison, label), alpha=0.7)
-            axes.vlines(value, row - 0.3, row + 0.3, "black")
-        axes.set(title=name, ylim=(len(labels) - 0.5, -0.5))
-        axes.set_yticks(range(len(labels)), [_shortened(label, 6.5 * size[0] if width else 45) for label in labels])
+        for row, (_, color, estimates) in enumerate(entries):
+            if isinstance(estimate := estimates[name], Point):
+                axes.plot(estimate.value, row, "ko", markersize=4, fillstyle="full" if estimate.exact else "none")
+            else:
+                axes.barh(row, estimate.high - estimate.low, 0.6, estimate.low, color=color, alpha=0.7)
+                axes.vlines(estimate.value, row - 0.3, row + 0.3, "black")
+        axes.set(title=name, ylim=(count - 0.5, -0.5))
+        axes.set_yticks(range(count), [_shortened(entry[0], 6.5 * size[0] if width else 45) for entry in entries])
+        if scale.peers:
+            axes.grid(axis="y", color="0.92", zorder=0)
+            axes.set_axisbelow(True)
         _leave_margins(axes, 3 if width else 4)
-    figure.supxlabel(f"{scale.name.capitalize()} score", fontsize="medium")
+    figure.supxlabel(_axis_name(scale), fontsize="medium")
     return figure
 
 
@@ -92,7 +109,7 @@ def profiles(comparison: Comparison, scale: Scale, width: float | None = None) -
     thresholds = np.linspace(min(0, pooled.min()), max(1, np.percentile(pooled, 90)), 100)
     share = functools.partial(statistics.profile, thresholds=thresholds)
     figure = Figure(figsize=(width, 2.1) if width else (4, 2.8), layout="constrained")
-    axes = figure.add_subplot(xlabel=f"{scale.name.capitalize()} score", ylabel="Share of runs above it")
+    axes = figure.add_subplot(xlabel=_axis_name(scale), ylabel="Share of runs above it")
     for label, scores in scale.scores.items():
         value, low, high = statistics.bootstrap(share, scores, resamples=statistics.FEW_RESAMPLES)
         axes.fill_between(thresholds, low, high, color=_color(comparison, label), alpha=0.15, linewidth=0)
@@ -104,6 +121,10 @@ def encode(figure: Figure, format_: str, for_print: bool = False) -> bytes:
     output = io.BytesIO()
     figure.savefig(output, format=format_, dpi=300 if for_print else 130 if figure.get_figwidth() < 15 else 70)
     return output.getvalue()
+
+
+def _axis_name(scale: Scale) -> str:
+    return f"{scale.unit.capitalize()} score{', ' if scale.task_set else ''}{scale.task_set}"
 
 
 def _color(comparison: Comparison, label: str) -> Any:
@@ -118,7 +139,7 @@ def _line(comparison: Comparison, label: str) -> dict[str, Any]:
     return {"color": _color(comparison, label), "linestyle": dashes}
 
 
-def _marker(comparison: Comparison, method: str) -> dict[str, Any]:
+def _marker(comparison: Comparison, method: Method) -> dict[str, Any]:
     """Peers are hollow and black, so that they are not taken for runs, and differ in shape."""
     index = list(dict.fromkeys(peer.method for peer in comparison.peers)).index(method)
     shape = MARKERS[index % len(MARKERS)]

@@ -6,6 +6,8 @@ What cannot be read is left out and named, and the rest goes on.
 import json
 import math
 import os
+import re
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,8 +17,11 @@ import orjson
 
 from dreamer.analysis.runs import RETURNS, Doubt, Run, task_name, tell_apart
 from dreamer.common.errors import UserError, suggest
+from dreamer.common.files import PARTIAL
 from dreamer.config.groups import affects_learning
-from dreamer.storage.run_folder import read_config, read_launches
+from dreamer.config.sharing import shareable
+from dreamer.storage.launches import read_launches
+from dreamer.storage.stored_config import read_config
 
 MAX_RUNS, MAX_SCORE_BYTES = 10_000, 200_000_000
 CLOCKS = ("cpu_seconds", "seconds")
@@ -26,21 +31,28 @@ SKIPPED = "Skipped values that are damaged or not finite"
 def read_runs(paths: Sequence[Path], metric: str) -> tuple[list[Run], list[str]]:
     """The runs, and what was left out. A path is a run folder, a folder with runs at any depth, or a score file."""
     left_out: list[str] = []
-    found = {os.path.realpath(place): place for path in paths for place in _find(path, left_out)}
+    found = {os.path.realpath(each): (each, _place(each, path)) for path in paths for each in _find(path, left_out)}
     if len(found) > MAX_RUNS:
         raise UserError(f"There are {len(found):,} runs; the limit for a report is {MAX_RUNS:,}.")
     runs = []
-    for path in found.values():
+    for path, place in found.values():
         try:
-            runs += _score_file(path, metric, left_out) if path.is_file() else [_folder(path, metric)]
+            runs += _score_file(path, metric, left_out) if path.is_file() else [_folder(path, place, metric)]
         except UserError as error:
-            left_out.append(str(error) if str(path) in str(error) else f"{path}: {error}")
+            if not path.is_file():  # The reason may quote a private value, so it goes to the terminal alone.
+                warnings.warn(str(error), stacklevel=2)
+            left_out.append(str(error) if path.is_file() else f"The config.yaml of {place} cannot be used.")
         except OSError as error:
-            left_out.append(f"Cannot read {error.filename or path}: {error.strerror}.")
+            left_out.append(f"Cannot read {place}: {error.strerror}.")
     if not any(len(run.values) for run in runs):
         raise UserError("\n".join([_why_empty(runs, metric), *left_out]))
     tell_apart(runs)
     return runs, left_out
+
+
+def _place(path: Path, root: Path) -> str:
+    """The path from the name of the `root` that was searched. Default names hold settings, whose values become `*`."""
+    return re.sub(r"=[^/]*", "=*", Path(Path(os.path.abspath(root)).name, path.relative_to(root)).as_posix())
 
 
 def _why_empty(runs: Sequence[Run], metric: str) -> str:
@@ -59,15 +71,16 @@ def _find(path: Path, left_out: list[str]) -> list[Path]:
     found, seen, problems = [], set(), list[str]()
 
     def unreadable(error: OSError) -> None:
-        problems.append(f"Cannot read {error.filename}: {error.strerror}.")
+        problems.append(f"Cannot read {_place(Path(error.filename), path)}: {error.strerror}.")
 
     for name, children, files in os.walk(path, onerror=unreadable, followlinks=True):
         folder, real = Path(name), os.path.realpath(name)
-        if real in seen:
+        if real in seen or folder.match(PARTIAL):
             children.clear()
             continue
         seen.add(real)
-        problems += [f"{folder / file} is a broken link." for file in files if not os.path.exists(folder / file)]
+        broken = [folder / file for file in files if not os.path.exists(folder / file)]
+        problems += [f"{_place(link, path)} is a broken link." for link in broken]
         if {"metrics.jsonl", "launches.json"} & set(files) or ("config.yaml" in files and "checkpoints" in children):
             found.append(folder)
             children[:] = set(children) - {"episodes", "checkpoints"}
@@ -102,23 +115,25 @@ def _usable(table: np.ndarray) -> np.ndarray:
     return table[(table[:, 0] >= 0) & np.isfinite(table[:, 1])]
 
 
-def _folder(path: Path, metric: str) -> Run:
+def _folder(path: Path, place: str, metric: str) -> Run:
     config, lines, quoted = read_config(path), _lines(path), orjson.dumps(metric)
     # Parsing takes most of a report's time, so only the lines that name the metric or look cut are parsed.
     parsed = map(_parse, (line for line in lines if quoted in line or line.strip()[-1:] not in b"}"))
-    columns = ("step", metric, *CLOCKS)
+    columns = ("step", metric, "eval_cut", *CLOCKS)
     table = np.array([[_number(line.get(key)) for key in columns] for line in parsed], float).reshape(-1, len(columns))
-    frames, values, *clocks = _usable(table).T
+    frames, values, cut, *clocks = _usable(table).T
     reach = next((step for line in reversed(lines) if (step := _number(_parse(line).get("step"))) >= 0), 0)
     steps_at_once = config.envs * (config.ray.steps if config.workers == "ray" else 1)
     budget, overshoot = config.steps * config.action_repeat, steps_at_once * config.action_repeat - 1
     run = Run(
-        label=config.label or f"{'real_' if config.agent == 'model_free' else ''}{config.behavior}",
+        label=shareable(config).label or "unlabelled",
         task=config.task,
         seed=str(config.seed),
         path=path,
+        place=place,
         frames=frames,
         values=values,
+        cut=np.nan_to_num(cut),
         reach=reach,
         budget=budget if reach <= budget + overshoot else reach,  # A later launch may have named a smaller one.
         clocks={name: clock for name, clock in zip(CLOCKS, clocks, strict=True) if np.isfinite(clock).all()},
@@ -127,7 +142,7 @@ def _folder(path: Path, metric: str) -> Run:
         settings={key: value for key, value in config.items() if affects_learning(key) and key not in ("seed", "task")},
     )
     if len(values) < len(table):
-        run.doubts.append(Doubt(SKIPPED, f"{len(table) - len(values)} in {path / 'metrics.jsonl'}"))
+        run.doubts.append(Doubt(SKIPPED, f"{len(table) - len(values)} in {place}/metrics.jsonl"))
     # The largest loss, not the sum: launches that start from one checkpoint count the same steps.
     losses = [_number(_parse(line).get("lost_steps")) for line in lines if b'"lost_steps"' in line]
     if lost := max((loss for loss in losses if loss > 0), default=0):
@@ -139,7 +154,7 @@ def _folder(path: Path, metric: str) -> Run:
     run.sources = frozenset(source for launch in launches for source in _sources(launch))
     run.doubts += _changes_between(launches)
     if not launches:
-        case = f"{path / 'launches.json'} is missing or damaged"
+        case = f"{place}/launches.json is missing or damaged"
         run.doubts.append(Doubt("Not checked for changes of code, settings or budget", case))
     return run
 
@@ -152,19 +167,19 @@ def _sources(launch: dict[str, Any]) -> list[tuple[str, str]]:
 def _changes_between(launches: Sequence[dict[str, Any]]) -> Iterator[Doubt]:
     if changed := sorted({key for launch in launches for key in launch.get("changes", ())}):
         yield Doubt("Resumed with other settings", ", ".join(changed))
-    recorded = [launch for launch in launches if "steps" in launch]  # The first release did not record budgets.
+    recorded = [launch for launch in launches if "steps" in launch]
     budgets = list(dict.fromkeys(launch["steps"] for launch in recorded))
     if len(budgets) > 1 and any(launch.get("lr_decay_to", 1) < 1 for launch in recorded):
         steps = ", then ".join(f"{budget:,}" for budget in budgets)
-        yield Doubt("Extended or shortened under a decaying learning rate, which then jumped", f"{steps} steps")
+        yield Doubt("Extended or shortened under a decaying learning rate", f"{steps} steps")
 
 
 def _score_file(path: Path, metric: str, left_out: list[str]) -> list[Run]:
     if metric not in RETURNS:
-        raise UserError(f"{path} holds returns, so it cannot be compared by {metric}.")
+        raise UserError(f"{path.name} holds returns, so it cannot be compared by {metric}.")
     if path.stat().st_size > MAX_SCORE_BYTES:
-        raise UserError(f"{path} is larger than the limit of {MAX_SCORE_BYTES:,} bytes for a score file.")
-    expected = f"{path} is not a JSON list of runs with task, method, seed, xs and ys"
+        raise UserError(f"{path.name} is larger than the limit of {MAX_SCORE_BYTES:,} bytes for a score file.")
+    expected = f"{path.name} is not a JSON list of runs with task, method, seed, xs and ys"
     try:
         entries = json.loads(path.read_bytes())  # Unlike orjson, it reads the NaN that Python programs write.
     except (ValueError, RecursionError) as error:
@@ -176,7 +191,7 @@ def _score_file(path: Path, metric: str, left_out: list[str]) -> list[Run]:
         try:
             runs.append(_entry(entry, path))
         except ValueError as problem:
-            left_out.append(f"Entry {number} of {path} {problem}.")
+            left_out.append(f"Entry {number} of {path.name} {problem}.")
     reach = max((run.frames.max(initial=0) for run in runs), default=0)
     for run in runs:
         run.reach = run.budget = reach
@@ -197,5 +212,6 @@ def _entry(entry: Any, path: Path) -> Run:
     if not (isinstance(xs, list) and isinstance(ys, list) and len(xs) == len(ys)):
         raise ValueError("needs lists of the same length as xs and ys")
     frames, values = _usable(np.array([list(map(_number, xs)), list(map(_number, ys))], float).T).T
-    doubts = [Doubt(SKIPPED, f"{len(xs) - len(values)} in {path}")] if len(values) < len(xs) else []
-    return Run(str(entry["method"]), task_name(entry["task"]), str(entry["seed"]), path, frames, values, doubts=doubts)
+    doubts = [Doubt(SKIPPED, f"{len(xs) - len(values)} in {path.name}")] if len(values) < len(xs) else []
+    label, task, seed = str(entry["method"]), task_name(entry["task"]), str(entry["seed"])
+    return Run(label, task, seed, path, path.name, frames, values, np.zeros(len(values)), doubts=doubts)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dreamer.common.errors import UserError
+from dreamer.config.sharing import shown
 
 RETURNS = ("train_return", "eval_return")
 
@@ -27,19 +28,25 @@ class Run:
     task: str
     seed: str
     path: Path
+    place: str  # Its path as a report may show it.
     frames: np.ndarray  # [N], where each value of the metric was logged.
     values: np.ndarray  # [N]
+    cut: np.ndarray  # [N], how many of the episodes behind each value were cut before their end.
     reach: float = 0  # The frames that the run has done so far.
     budget: float = 0  # In frames. A score file states none, so there it is the file's largest frame count.
     clocks: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # [N] each: cpu_seconds and seconds.
     action_repeat: int = 1
     overshoot: float = 0  # Environments step together, so what is due at a frame is logged up to this much later.
-    settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those that affect learning.
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # Those that affect learning. See `shown`.
     sources: frozenset[tuple[str, str]] = frozenset()  # Each own module's name and hash; the package's name is "".
     doubts: list[Doubt] = dataclasses.field(default_factory=list)
 
     def __str__(self) -> str:
         return f"{self.label} on {self.task}, seed {self.seed}"
+
+    def shown(self, key: str) -> str:
+        """A setting's value as a report may show it."""
+        return str(shown(key, self.settings.get(key)))
 
 
 def task_name(name: str) -> str:
@@ -100,6 +107,11 @@ def tell_apart(runs: Sequence[Run]) -> None:
     keys = defaultdict(set)
     for (_, label), group in grouped(runs).items():
         keys[label].update(differing(group))
+    variants = defaultdict[str, list](list)
     for run in runs:
-        if run.settings and keys[run.label]:
-            run.label += f" ({', '.join(f'{key}={run.settings.get(key)}' for key in sorted(keys[run.label]))})"
+        if run.settings and (names := sorted(keys[run.label])):
+            run.label += f" ({', '.join(f'{key}={run.shown(key)}' for key in names)})"
+            # Hidden values can look alike, so such variants are numbered.
+            if (values := [run.settings.get(key) for key in names]) not in (alike := variants[run.label]):
+                alike.append(values)
+            run.label += f" {number + 1}" if (number := alike.index(values)) else ""

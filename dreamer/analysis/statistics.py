@@ -1,6 +1,7 @@
 """Aggregates with stratified bootstrap intervals (Agarwal et al. 2021, arXiv 2108.13264).
 
-`Scores` has one array per task, with the runs on its last axis. Tasks may have different numbers of runs.
+`Scores` has one array per task, with the runs on its last axis. Tasks may have different numbers of runs, and
+still each weighs the same.
 """
 
 from collections.abc import Callable, Sequence
@@ -22,10 +23,14 @@ class Estimate(NamedTuple):
 
 
 def iqm(scores: Scores) -> np.ndarray:
-    """The mean of all runs of all tasks, without the lowest and the highest quarter."""
-    pooled = np.sort(np.concatenate(scores, -1))
-    quarter = pooled.shape[-1] // 4
-    return pooled[..., quarter : pooled.shape[-1] - quarter].mean(-1)
+    """The mean of all runs of all tasks, without the lowest and the highest quarter of their weight."""
+    pooled, counts = np.concatenate(scores, -1), [task.shape[-1] for task in scores]
+    order = np.argsort(pooled, -1)
+    weights = np.repeat(1 / len(counts) / np.array(counts), counts)[order]
+    # Where all runs weigh the same, only whole ones are left out, as in the authors' library.
+    cut = sum(counts) // 4 / sum(counts) if len(set(counts)) == 1 else 0.25
+    kept = np.diff(np.clip(np.cumsum(weights, -1), cut, 1 - cut), prepend=cut)
+    return np.average(np.take_along_axis(pooled, order, -1), -1, kept)
 
 
 def median(scores: Scores) -> np.ndarray:
@@ -33,18 +38,17 @@ def median(scores: Scores) -> np.ndarray:
 
 
 def mean(scores: Scores) -> np.ndarray:
-    return np.mean([task.mean(-1) for task in scores], 0)
+    return np.asarray(sum(task.mean(-1) for task in scores)) / len(scores)
 
 
 def optimality_gap(scores: Scores) -> np.ndarray:
     """How far runs fall short of 1, on average. Lower is better."""
-    return 1 - np.minimum(np.concatenate(scores, -1), 1).mean(-1)
+    return 1 - mean([np.minimum(task, 1) for task in scores])
 
 
 def profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
-    """The share of all runs [..., thresholds] that lie above each threshold."""
-    pooled = np.concatenate(scores, -1)
-    return np.stack([(pooled > threshold).mean(-1) for threshold in thresholds], -1)
+    """The share of runs [..., thresholds] that lie above each threshold."""
+    return mean([task[..., None, :] > thresholds[:, None] for task in scores])
 
 
 def probability_of_improvement(ours: Scores, theirs: Scores) -> np.ndarray:

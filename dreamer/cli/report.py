@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,10 @@ from pathlib import Path
 from dreamer.common.errors import exit_status
 
 WIDTHS = {"column": 3.25, "page": 6.75}  # In inches, as in a two-column paper.
+
+
+def path(text: str) -> Path:
+    return Path(os.path.expanduser(text))
 
 
 def frames(text: str) -> float:
@@ -25,8 +30,8 @@ def width(text: str) -> float:
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="dreamer-report", description="Make curves, score tables and an HTML page.")
-    parser.add_argument("runs", type=Path, nargs="+", help="run folders, folders of them, or .json score files")
-    parser.add_argument("--out", type=Path, required=True, metavar="FOLDER")
+    parser.add_argument("runs", type=path, nargs="+", help="run folders, folders of them, or .json score files")
+    parser.add_argument("--out", type=path, required=True, metavar="FOLDER")
     parser.add_argument("--metric", default="eval_return", help="a name in metrics.jsonl; default: eval_return")
     parser.add_argument("--at", type=frames, metavar="FRAMES", help="where to score, or `end` for each run's own")
     parser.add_argument("--window", type=frames, metavar="FRAMES", help="how far back to average; default: 5%% of --at")
@@ -34,7 +39,9 @@ def build_parser() -> argparse.ArgumentParser:
         "--merge", action="extend", nargs="+", default=[], metavar="A=B", help="give A's runs the label B"
     )
     parser.add_argument("--baseline", metavar="LABEL", help="what the others are to improve on; default: the first")
-    parser.add_argument("--peers", type=Path, metavar="FILE", help="a YAML file of other methods' scores, to draw")
+    parser.add_argument(
+        "--peers", type=path, metavar="FILE", help="a YAML file of other methods' scores, to compare with"
+    )
     parser.add_argument(
         "--labels", action="extend", nargs="+", default=[], metavar="A[=NAME]", help="the labels' order and names"
     )
@@ -52,7 +59,7 @@ def make_report(flags: argparse.Namespace) -> None:
     from dreamer.analysis.runs import merge, rename
 
     check_writable(flags.out)
-    peers = read_peers(flags.peers) if flags.peers else []
+    peers = read_peers(flags.peers) if flags.peers else None
     runs, left_out = read_runs(flags.runs, flags.metric)
     for pair in flags.merge:
         merge(runs, pair)

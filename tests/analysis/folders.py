@@ -25,6 +25,6 @@ def write_run(root, label, seed, values, task="CartPole-v1", source="abc", at=No
     return folder
 
 
-def compare(paths, at=None, window=None, metric="eval_return", peers=()):
+def compare(paths, at=None, window=None, metric="eval_return", peers=None):
     runs, left_out = read_runs(paths if isinstance(paths, list) else [paths], metric)
     return Comparison(runs, metric, at, window, None, left_out, peers)

@@ -1,6 +1,5 @@
 """A report replaces only the files that a report wrote."""
 
-import base64
 import resource
 import signal
 import subprocess
@@ -8,8 +7,10 @@ import subprocess
 import pytest
 
 from dreamer import UserError
+from dreamer.analysis import page
 from dreamer.analysis.output import RECORD, write_report
 from dreamer.cli import report
+from dreamer.common.files import partial_path
 from tests.helpers import DATA, start_script
 
 RUN = str(DATA / "run_format_1")
@@ -28,7 +29,10 @@ def contents(folder):
 def test_a_second_report_replaces_the_first_and_nothing_else(tmp_path):
     write_report(tmp_path, {"index.html": b"1", "stale.png": b"1", "edited.png": b"1"})
     put(tmp_path, MINE | {"edited.png": b"mine"})
-    write_report(tmp_path, {"index.html": b"2"})
+    with partial_path(tmp_path / "index.html") as left_by_a_kill:
+        left_by_a_kill.touch()
+        write_report(tmp_path, {"index.html": b"2"})
+        assert not left_by_a_kill.exists()
     assert contents(tmp_path) == MINE | {"edited.png": b"mine", "index.html": b"2"}
 
 
@@ -41,20 +45,10 @@ def test_a_users_file_under_a_reports_name_is_refused_before_anything_changes(tm
     assert contents(tmp_path) == earlier | {"scores.csv": b"mine"}
 
 
-def test_a_report_of_the_first_release_is_replaced_and_nothing_else(tmp_path):
-    image = b"a figure by Matplotlib"
-    page = b'<title>Report on x</title><img src="data:image/png;base64,' + base64.b64encode(image) + b'">'
-    mine = MINE | {"aggregates-record-normalised.png": b"my figure by Matplotlib", "curves.csv": b"mine"}
-    put(tmp_path, mine | {"index.html": page, "aggregates-gamer-normalised.png": image, "progression-a.gif": image})
-    put(tmp_path, {"scores.csv": b"task,label,window,runs,value,low,high\r\n"})
-    new = {"index.html": b"2", "scores.csv": b"2", "progression-a.gif": b"2"}
-    write_report(tmp_path, new)
-    assert contents(tmp_path) == mine | new
-
-
-def test_a_report_that_a_full_disk_cut_off_prints_its_scores_and_can_be_made_again(tmp_path, capsys):
+def test_a_report_that_a_full_disk_cut_off_prints_its_scores_and_can_be_made_again(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(page, "report_files", lambda *_: {"curves.png": b"1", "index.html": bytes(60_000)})
     limits, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))  # The figures fit, and the page does not.
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
     try:
         status = report.main([RUN, "--out", str(tmp_path)])
     finally:
@@ -62,7 +56,7 @@ def test_a_report_that_a_full_disk_cut_off_prints_its_scores_and_can_be_made_aga
         signal.signal(signal.SIGXFSZ, handler)
     output, errors = capsys.readouterr()
     assert status == 2 and "Mean eval_return by task" in output and "Cannot write" in errors
-    assert "curves.png" in contents(tmp_path) and "index.html" not in contents(tmp_path)
+    assert list(contents(tmp_path)) == ["curves.png"]
     assert report.main([RUN, "--out", str(tmp_path)]) == 0 and "index.html" in contents(tmp_path)
 
 

@@ -77,12 +77,13 @@ def test_an_edited_module_is_flagged_but_not_one_that_only_some_runs_use(tmp_pat
 def test_links_are_followed_once_and_runs_inside_runs_are_found(tmp_path):
     (here := tmp_path / "here").mkdir()
     write_run(write_run(here, "a", 0, [1]), "a", 1, [2])
+    write_run(here, "a", 5, [9]).rename(here / ".dreamer-0.partial")
     elsewhere = write_run(tmp_path, "a", 2, [3])
     for name, target in {"link": elsewhere, "again": elsewhere, "loop": here, "gone": tmp_path / "nowhere"}.items():
         (here / name).symlink_to(target)
     comparison = compare(here)
     assert comparison.scores[KEY].tolist() == [1, 2, 3]
-    assert comparison.flags == [f"Left out: {here / 'gone'} is a broken link."]
+    assert comparison.flags == ["Left out: here/gone is a broken link."]
 
 
 @pytest.mark.parametrize(
@@ -98,13 +99,14 @@ def test_links_are_followed_once_and_runs_inside_runs_are_found(tmp_path):
         ("metrics.jsonl", lambda text: f'{text}{{"step": "x", "eval_return": [1], "lost_steps": "y"}}\n', [1, 2]),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*config.yaml")
 def test_damage_is_named_and_the_rest_goes_on(tmp_path, name, damage, scores):
     write_run(tmp_path, "a", 0, [1])
     path = write_run(tmp_path, "a", 1, [2]) / name
     path.write_text(damage(path.read_text())) if damage else path.unlink()
     comparison = compare(tmp_path)
     assert comparison.scores[KEY].tolist() == scores
-    assert any(str(path.parent) in flag for flag in comparison.flags)
+    assert any(f"{tmp_path.name}/1" in flag for flag in comparison.flags)
 
 
 def test_every_bad_entry_of_a_score_file_is_named_and_the_rest_goes_on(tmp_path):
@@ -115,7 +117,7 @@ def test_every_bad_entry_of_a_score_file_is_named_and_the_rest_goes_on(tmp_path)
     (tmp_path / "deep.json").write_text("[" * 100_000)
     comparison = compare(sorted(tmp_path.iterdir()))
     left_out, skipped, _ = comparison.flags
-    assert comparison.scores[KEY].tolist() == [4] and f"(2 in {tmp_path / 'scores.json'})" in skipped
+    assert comparison.scores[KEY].tolist() == [4] and "(2 in scores.json)" in skipped
     assert "deep.json" in left_out and all(f"Entry {number + 2} of" in left_out for number in range(len(bad)))
 
 

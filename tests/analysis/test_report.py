@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 from PIL import Image
 
 from dreamer import UserError
-from dreamer.analysis import tables, videos
+from dreamer.analysis import plots, tables, videos
 from dreamer.analysis.comparison import Comparison
 from dreamer.analysis.reading import read_runs
 from dreamer.analysis.runs import merge
@@ -65,6 +66,28 @@ def test_other_settings_under_one_label_are_kept_apart_unless_merged(tmp_path):
     assert flags == ["Merged although settings differ: a (discount=0.5) on CartPole-v1 (discount)."]
 
 
+def test_runs_whose_hidden_values_differ_are_kept_apart_too(tmp_path):
+    for seed, key in enumerate(["HUSH-1", "HUSH-2", "HUSH-1"]):
+        write_run(tmp_path, f"env_kwargs.api_key={key}", seed, [seed], **{"env_kwargs.api_key": key})
+        write_run(tmp_path, "b", seed, [seed], init_from=f"/{key}/seed0")
+    comparison = compare(tmp_path)
+    assert sorted(scores.tolist() for scores in comparison.scores.values()) == [[0, 2], [0, 2], [1], [1]]
+    assert "HUSH" not in str(comparison.labels)
+
+
+def test_a_score_of_episodes_that_were_cut_is_marked_wherever_it_appears(tmp_path):
+    write_run(tmp_path, "a", 0, [{"eval_return": 1, "eval_cut": cut} for cut in (1, 1, 0)], at=[50, 100, 100])
+    write_run(tmp_path, "b", 0, [{"eval_return": 1, "eval_cut": 0}])
+    comparison = compare(tmp_path)
+    by_task, aggregates, *_ = tables.score_tables(comparison)
+    assert by_task.rows[0][2:] == ["1 (1 to 1), n=1, 1 cut", "1 (1 to 1), n=1"]
+    assert [row[0] for row in aggregates.rows] == ["a, 1 cut", "b"]
+    for name in ("scores.csv", "scores-by-run.csv"):
+        assert [row["cut"] for row in csv.DictReader(io.StringIO(tables.csv_files(comparison)[name]))] == ["1", "0"]
+    assert "Episodes were cut before their end: a on CartPole-v1, seed 0 (2)." in comparison.flags
+    assert plots.curves(comparison, comparison.tasks).axes[0].get_title() == "CartPole-v1 (episodes cut)"
+
+
 def test_a_live_run_is_read_up_to_its_last_whole_line_and_left_alone(tmp_path):
     path = write_run(tmp_path, "a", 0, [1, 2], steps=1000) / "metrics.jsonl"
     path.write_text(text := path.read_text() + '{"step": 150, "eval_return": 9')
@@ -100,14 +123,23 @@ def test_mistakes(tmp_path, content, metric, message):
         read_runs([tmp_path / "scores.json" if content else DATA / "run_format_1"], metric)
 
 
-def test_names_stay_text_in_every_file_and_tensorflow_stays_out(tmp_path):
+@pytest.mark.slow
+def test_names_stay_text_private_ones_stay_out_and_so_does_tensorflow(tmp_path):
     names, out = ["<b>bold</b>", "=1+1", "_a/b_$x^$|\\input"], tmp_path / "out"
-    for name in names:
-        write_run(tmp_path, name, 0, [1, 2], task="<i>/task")
+    (runs := tmp_path / "gym-env_kwargs.api_key=HUSH-0").mkdir()
+    for number, name in enumerate(names):
+        private = {"env_kwargs.api_key": f"HUSH-{number}", "env_kwargs.rig.names": (f"HUSH-{number}",)}
+        launches = [{"changes": {"env_kwargs.api_key": ["HUSH-8", "HUSH-9"]}}]
+        write_run(runs, name, 0, [1, 2], task="<i>/task", launches=launches, init_from=f"/HUSH/{number}", **private)
+    (write_run(runs, "damaged", 0, [1], envs="HUSH-3") / "link=HUSH-4").symlink_to("nowhere")
     command = [sys.executable, "-X", "importtime", ROOT / "scripts" / "report.py", tmp_path, "--out", out]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0 and "tensorflow.python" not in result.stderr
+    for path in out.iterdir():
+        content = re.sub(rb"base64,[^\"]*", b"", path.read_bytes())
+        assert b"HUSH" not in content and bytes(tmp_path) not in content, path
     page, markdown, latex = ((out / name).read_text() for name in ("index.html", "scores.md", "scores.tex"))
+    assert "env_kwargs.rig.names" in page and "gym-env_kwargs.api_key=*/3 cannot be used" in page
     assert "&lt;b&gt;bold" in page and not any(text in page for text in ("<b>", "<i>", "://"))
     assert "&lt;b&gt;bold" in markdown and r"\_a/b\_\$x^\$\|\\input" in markdown
     assert r"\_a/b\_\$x\textasciicircum{}\$\textbar{}\textbackslash{}input" in latex and "<" not in latex

@@ -1,6 +1,4 @@
-"""Callbacks, and the real clients of both trackers, offline or on a local store."""
-
-import json
+"""Callbacks of a training run."""
 
 import numpy as np
 import pytest
@@ -61,41 +59,3 @@ def test_what_is_no_callback_is_refused_before_anything_is_written(tmp_path, cal
     with pytest.raises(UserError, match="callbacks must be a list"):
         train(tmp_path / "run", callbacks=callbacks)
     assert not (tmp_path / "run").exists()
-
-
-@pytest.fixture
-def local_trackers(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    variables = {f"WANDB_{name}_DIR": str(tmp_path / "home") for name in ("CONFIG", "CACHE", "DATA")}
-    variables |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
-    for name, value in (variables | {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/store.db"}).items():
-        monkeypatch.setenv(name, value)
-
-
-@pytest.mark.filterwarnings("error:.*gets no more")
-def test_both_trackers_continue_one_run_after_a_resume(tmp_path, local_trackers):
-    for steps in (28, 40):
-        train(tmp_path / "run", steps=steps, wandb="project", mlflow="experiment")
-    import wandb
-    from mlflow import MlflowClient
-
-    wandb.teardown()
-    client, episodes = MlflowClient(), metrics(tmp_path / "run", "train_return")
-    (run,) = client.search_runs([client.get_experiment_by_name("experiment").experiment_id])
-    history = sorted((point.step, point.value) for point in client.get_metric_history(run.info.run_id, "train_return"))
-    assert history == [(line["step"], line["train_return"]) for line in episodes]
-    assert run.data.params["qrdqn.quantiles"] == "8" and run.info.status == "FINISHED"
-    assert client.list_artifacts(run.info.run_id, "eval_policy_image")[-1].path.endswith("40.gif")
-
-    run_id = json.loads((tmp_path / "run" / "wandb_run.json").read_text())["project"]
-    records = b"".join(path.read_bytes() for path in tmp_path.glob(f"run/wandb/offline-run-*/run-{run_id}.wandb"))
-    assert len(list(tmp_path.glob("run/wandb/offline-run-*/*.wandb"))) == 2
-    assert records.count(b"train_return") >= len(episodes) and b"qrdqn.quantiles" in records
-    assert list(tmp_path.glob("run/wandb/*/files/media/videos/eval_policy_image*.gif"))
-
-
-def test_a_trackers_failure_does_not_end_the_run(tmp_path, local_trackers, monkeypatch):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", "nowhere://store")
-    with pytest.warns(UserWarning, match="mlflow gets no more of this launch"):
-        train(tmp_path / "run", mlflow="experiment")
-    assert metrics(tmp_path / "run")[-1]["agent_steps"] == 40

@@ -1,28 +1,40 @@
 # Other methods on the benchmark's tasks. `minutes` are on one CPU core; methods without them ran on GPUs or are untimed.
+task_sets:
+  hard bodies: [acrobot_swingup, cheetah_run, finger_turn_hard, hopper_hop, quadruped_run, walker_run]
 DreamerV3:
-  source: Means over the runs in the score files of danijar/dreamerv3; trained on a GPU
-  scores:
-    - {task: walker_walk, frames: 1e5, score: 537}
-    - {task: cheetah_run, frames: 1e5, score: 306}
-    - {task: ball_in_cup_catch, frames: 1e5, score: 764}
-    - {task: reacher_easy, frames: 1e5, score: 781}
-    - {task: cartpole_swingup, frames: 1e5, score: 517}
+  source: Means over the runs in the score files of danijar/dreamerv3
+  frames: 1e5
+  scores: {
+    walker_walk: 518.4, cheetah_run: 307.6, ball_in_cup_catch: 761.1, reacher_easy: 727.4, cartpole_swingup: 512.6,
+    acrobot_swingup: 50.7, finger_spin: 779.7, finger_turn_hard: 279.5, hopper_hop: 0.6, walker_run: 257.0}
 TD-MPC2:
-  source: Means over the runs in the score files of nicklashansen/tdmpc2; trained on a GPU
-  scores:
-    - {task: walker_walk, frames: 1e5, score: 962}
-    - {task: cheetah_run, frames: 1e5, score: 519}
-    - {task: ball_in_cup_catch, frames: 1e5, score: 981}
-    - {task: reacher_easy, frames: 1e5, score: 937}
-    - {task: cartpole_swingup, frames: 1e5, score: 839}
+  source: Means over the runs in the score files of nicklashansen/tdmpc2
+  frames: 1e5
+  scores: {
+    walker_walk: 961.9, cheetah_run: 519.1, ball_in_cup_catch: 981.2, reacher_easy: 936.9, cartpole_swingup: 839.4,
+    acrobot_swingup: 179.1, finger_spin: 947.5, finger_turn_hard: 483.6, hopper_hop: 13.6, quadruped_run: 239.2,
+    walker_run: 723.0, dog_stand: 146.5}
+SimbaV2:
+  source: Means over the runs in the score files of DAVIAN-Robotics/SimbaV2, with 8 updates a step
+  frames: 1e5
+  scores: {
+    walker_walk: 958.8, cheetah_run: 601.5, ball_in_cup_catch: 979.1, reacher_easy: 937.2, cartpole_swingup: 879.7,
+    acrobot_swingup: 102.7, finger_spin: 744.9, finger_turn_hard: 533.2, hopper_hop: 176.4, quadruped_run: 813.3,
+    walker_run: 692.7, dog_stand: 511.5}
+DR.Q:
+  source: Means over the runs in the score files of dmksjfl/DR.Q
+  frames: 1e5
+  scores: {
+    walker_walk: 935.7, cheetah_run: 638.0, ball_in_cup_catch: 961.8, reacher_easy: 958.0, cartpole_swingup: 857.6,
+    acrobot_swingup: 137.1, finger_spin: 818.7, finger_turn_hard: 269.0, hopper_hop: 47.7, quadruped_run: 844.8,
+    walker_run: 610.1, dog_stand: 686.8}
 SAC (published):
-  source: Means over the runs in the score files of danijar/dreamerv3 and nicklashansen/tdmpc2
-  scores:
-    - {task: walker_walk, frames: 1e5, score: 708}
-    - {task: cheetah_run, frames: 1e5, score: 310}
-    - {task: ball_in_cup_catch, frames: 1e5, score: 958}
-    - {task: reacher_easy, frames: 1e5, score: 540}
-    - {task: cartpole_swingup, frames: 1e5, score: 835}
+  source: Means over the runs in the score files of nicklashansen/tdmpc2
+  frames: 1e5
+  scores: {
+    walker_walk: 708.2, cheetah_run: 310.1, ball_in_cup_catch: 958.1, reacher_easy: 540.4, cartpole_swingup: 835.0,
+    acrobot_swingup: 7.7, finger_spin: 762.4, finger_turn_hard: 61.7, hopper_hop: 0.0, quadruped_run: 50.5,
+    walker_run: 339.6, dog_stand: 32.6}
 MPO (published):
   source: Means over the runs in the score files of danijar/dreamerv3 and nicklashansen/tdmpc2
   scores:
