@@ -1,70 +1,38 @@
-"""The store's copy on disk: .npz files that each hold consecutive rows of one stream and are never rewritten."""
+"""The store's copy on disk: .npz files that each hold consecutive rows of one stream.
 
-import functools
-import re
-import warnings
-import zipfile
+Every checkpoint adds a file for each stream. Small ones are merged, or a long run would leave millions.
+"""
+
+import itertools
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from dreamer.common.files import DAMAGED, atomic_write, read_arrays
+from dreamer.common.files import DAMAGED
 from dreamer.envs.spaces import Row
+from dreamer.replay.episode_files import EpisodeFile, parse_name, read_records, warn_damaged, write_rows
 from dreamer.replay.states import acting_states
 from dreamer.replay.store import CHUNK_ROWS, Piece, Store, as_bytes, to_records
 
 MAX_FILE_ROWS, MAX_FILE_BYTES = 4096, 64e6
-LEVEL = 3  # On Atari frames it takes half the time of the usual 6, for files that are 1.6 times as large.
-MAX_UNPACKED_BYTES = 2e9  # No episode file that is larger is read.
-
-
-class EpisodeFile(NamedTuple):
-    """What a file's name says."""
-
-    total: int  # Agent steps that the run had taken when the file was written.
-    stream: str
-    start: int  # The index of its first row in the stream.
-    rows: int
-    steps: int
-
-    def name(self) -> str:
-        return f"{self.total:012d}-{self.stream}-{self.start:010d}-{self.rows}-{self.steps}.npz"
-
-
-def parse_name(name: str) -> EpisodeFile | None:
-    """None for a file that is not named as we name ours."""
-    match = re.fullmatch(r"(\d{12})-(\w+)-(\d{10})-([1-9]\d*)-(0|[1-9]\d*)\.npz", name, re.ASCII)
-    return EpisodeFile(int(match[1]), match[2], *map(int, match.groups()[2:])) if match else None
+MERGED_FILES = 32  # So many files of a stream become one, unless together they have outgrown one.
 
 
 def list_files(folder: Path) -> list[EpisodeFile]:
-    """Oldest first."""
-    return sorted(filter(None, (parse_name(path.name) for path in folder.glob("*.npz"))))
-
-
-def is_finite(array: np.ndarray) -> bool:
-    """Whether the array holds numbers that are finite as float32, which is how they are stored."""
-    if array.dtype.kind != "f":
-        return array.dtype.kind in "biu"
-    return bool(np.all(np.abs(array) <= np.finfo(np.float32).max))
-
-
-def write_rows(path: Path, rows: np.ndarray) -> None:
-    """As numpy.savez_compressed does, which has no choice of the level."""
-    with atomic_write(path) as output, zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=LEVEL) as file:
-        for key in rows.dtype.names or ():
-            with file.open(f"{key}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.ascontiguousarray(rows[key]), allow_pickle=False)
+    """Oldest first. It leaves out files whose rows a merged one holds, which a crash may have left behind."""
+    files, reached = [], Counter[str]()
+    named = filter(None, (parse_name(path.name) for path in folder.glob("*.npz")))
+    for file in sorted(named, key=lambda file: (file.start, -file.rows)):
+        if file.start + file.rows > reached[file.stream]:
+            files.append(file)
+            reached[file.stream] = file.start + file.rows
+    return sorted(files)
 
 
 def _count_steps(rows: np.ndarray) -> int:
     return len(rows) - int(np.count_nonzero(rows["is_first"]))
-
-
-def _write_pieces(path: Path, pieces: list[Piece]) -> None:
-    write_rows(path, np.concatenate([as_bytes(piece.rows()) for piece in pieces]).view(pieces[0].chunk.row_type))
 
 
 class Archive:
@@ -83,6 +51,7 @@ class Archive:
         self._written: dict[str, int] = {}
         self._added: dict[str, int] = {}
         self._unwritten_steps = Counter[str]()
+        self._small: dict[str, dict[EpisodeFile, list[Piece]]] = {}  # Each stream's newest files, with their rows.
 
     @property
     def store(self) -> Store:
@@ -126,9 +95,9 @@ class Archive:
         for file in files:
             name, expected = parts.get(file.stream, ("", -1))
             try:
-                rows = self._read(file)
+                rows = read_records(self._folder / file.name(), self._store.row_type)
             except DAMAGED as error:
-                warnings.warn(f"Skipped the damaged file {self._folder / file.name()}: {error}", stacklevel=2)
+                warn_damaged(self._folder / file.name(), error)
             else:
                 if file.start != expected:  # No window may cross a gap.
                     self._store.close(name)
@@ -149,32 +118,40 @@ class Archive:
         if self._added[stream] - self._written.get(stream, 0) >= self._file_rows:
             self._write(stream)
 
-    def _read(self, file: EpisodeFile) -> np.ndarray:
-        row_type = self._store.row_type
-        arrays = read_arrays(self._folder / file.name(), row_type.names, MAX_UNPACKED_BYTES)
-        for key in row_type.names or ():
-            shape = (file.rows, *row_type[key].shape)
-            if arrays[key].shape != shape:
-                raise ValueError(f"{key} has shape {arrays[key].shape}, not {shape}")
-            if not is_finite(arrays[key]):
-                raise ValueError(f"{key} holds something other than finite numbers")
-        rows = np.empty(file.rows, row_type)
-        for key, array in arrays.items():
-            rows[key] = array
-        return rows
-
     def _write(self, stream: str) -> None:
         if pieces := self._unwritten[stream]:
             start, stop = self._written.get(stream, 0), self._added[stream]
             file = EpisodeFile(self.total, stream, start, stop - start, self._unwritten_steps[stream])
-            self._store.jobs.submit(_write_pieces, self._folder / file.name(), pieces)
+            self._add_file(file, pieces)
             self._written[stream] = stop
-            self._files.append(file)
         del self._unwritten[stream], self._unwritten_steps[stream]
         if self._store.full and not self._keep_files:
-            for _ in range(self._first_needed(self._store.steps)):
-                path = self._folder / self._files.pop(0).name()
-                self._store.jobs.submit(functools.partial(path.unlink, missing_ok=True))
+            first = self._first_needed(self._store.steps)
+            self._store.jobs.submit(self._delete, self._files[:first])
+            del self._files[:first]
+
+    def _add_file(self, file: EpisodeFile, pieces: list[Piece]) -> None:
+        """Write the rows, alone or together with those of the small files before them, which then go."""
+        small = self._small.pop(file.stream, {})
+        rows, steps = file.rows + sum(each.rows for each in small), file.steps + sum(each.steps for each in small)
+        if merging := len(small) + 1 == MERGED_FILES:
+            file = file._replace(start=min(each.start for each in small), rows=rows, steps=steps)
+            pieces = [*itertools.chain(*small.values()), *pieces]
+            self._files = [each for each in self._files if each not in small]
+        elif rows < self._file_rows:
+            self._small[file.stream] = small | {file: pieces}
+        self._store.jobs.submit(self._replace, file, pieces, small if merging else ())
+        self._files.append(file)
+
+    def _replace(self, file: EpisodeFile, pieces: list[Piece], merged: Iterable[EpisodeFile]) -> None:
+        """One job does both, so that no file is deleted if the one that holds its rows could not be written."""
+        rows = np.concatenate([as_bytes(piece.rows()) for piece in pieces]).view(self._store.row_type)
+        write_rows(self._folder / file.name(), rows)
+        self._delete(merged)
+
+    def _delete(self, files: Iterable[EpisodeFile]) -> None:
+        for file in files:
+            (self._folder / file.name()).unlink(missing_ok=True)
 
     def _first_needed(self, steps: int) -> int:
         """The index from which the files hold at least `steps` steps."""

@@ -1,10 +1,12 @@
 """Playing whole episodes, to score and to record them."""
 
+import math
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+import gymnasium
 import numpy as np
 
 from dreamer.config import Config
@@ -16,6 +18,9 @@ from dreamer.rollout.episodes import EpisodeStats
 from dreamer.rollout.workers import Worker, ask
 
 MAX_FRAMES, MAX_SIDE = 1000, 240
+ENDLESS_STEPS = 10_000  # No shorter episode is taken for one that never ends.
+
+Keep = Callable[[list[Row]], None]
 
 
 class Episode(NamedTuple):
@@ -51,6 +56,41 @@ class Recorder:
             self._rendering = False
 
 
+class Share:
+    """The episodes that one environment plays. Taking the first to finish among all would favour short episodes.
+
+    Each is added to `ended`, with the number of those that this environment has played before it.
+    """
+
+    def __init__(self, config: Config, wanted: int, ended: list[tuple[int, Episode]], keep: Keep | None) -> None:
+        self.wanted, self._ended, self._keep, self._stats = wanted, ended, keep, EpisodeStats(config, "eval")
+        self.played = 0
+        self.playing = False  # After a cut, the environment's rows are ignored until it is reset.
+
+    def add(self, row: Row, limit: float) -> bool:
+        """Returns whether the row belongs to one of its episodes. An episode is cut once it has `limit` steps."""
+        if row["is_first"]:
+            self.playing = self.played < self.wanted
+            self._steps: list[tuple[float, float]] = []
+            self._rows: list[Row] = []
+        if not self.playing:
+            return False
+        if not row["is_first"]:
+            self._steps.append((row["reward"], row["extras/value"]))
+        if cut := not row["is_last"] and len(self._steps) >= limit:
+            row = row | {"is_last": True}
+        if self._keep:
+            self._rows.append(row)
+        if figures := self._stats.add(row):
+            rewards, values = np.array(self._steps).T
+            episode = Episode(figures | {"eval_cut": int(cut)}, rewards, values, row["is_terminal"])
+            self._ended.append((self.played, episode))
+            self.played, self.playing = self.played + 1, False
+            if self._keep:
+                self._keep(self._rows)
+        return True
+
+
 def play(
     driver: Driver,
     policy: ActingPolicy,
@@ -58,41 +98,50 @@ def play(
     episodes: int,
     recorder: Recorder | None = None,
     stop: Callable[[], bool] = lambda: False,
-    keep: Callable[[list[Row]], None] | None = None,
+    keep: Keep | None = None,
+    late: Callable[[], bool] = lambda: False,
+    longest: int = 0,
 ) -> list[Episode] | None:
     """Play `episodes` episodes, or return None if `stop` interrupts. `keep` is given the rows of each.
 
-    Each environment plays a fixed share. Taking the first to finish would favour short episodes.
+    Once it is `late`, each environment gives as many as all have finished, or else its first, cut if need be.
+    `longest` is the length of the longest episode that has ended in training.
     """
-    count = len(driver.workers)
-    remaining = [len(range(index, episodes, count)) for index in range(count)]
-    stats = [EpisodeStats(config, "eval") for _ in range(count)]
-    steps: list[list[tuple[float, float]]] = [[] for _ in range(count)]
-    kept: list[list[Row]] = [[] for _ in range(count)]
-    played = []
-    driver.reset()
-    while any(remaining):
+    count, limit = len(driver.workers), _step_limit(driver, config, longest)
+    ended: list[tuple[int, Episode]] = []
+    shares = [Share(config, len(range(index, episodes, count)), ended, keep) for index in range(count)]
+    rounds, hurried = episodes, False
+    while not hurried and (busy := [share for share in shares if share.played < share.wanted]):
         if stop():
             return None
+        if not any(share.playing for share in busy):
+            driver.reset()
         driver.start(policy)
+        if hurried := late():
+            rounds = max(1, min(share.played for share in busy))
         for index, row in driver.finish():
-            if not remaining[index]:
-                continue
-            if recorder and index == 0:
+            if shares[index].add(row, 1 if hurried else limit) and recorder and index == 0:
                 recorder.add(row, driver.workers[0])
-            if keep:
-                kept[index].append(row)
-            if not row["is_first"]:
-                steps[index].append((row["reward"], row["extras/value"]))
-            if figures := stats[index].add(row):
-                if not config.time_limit and len(steps[index]) == config.eval_time_limit:
-                    warnings.warn("An evaluation episode was cut at eval_time_limit.", stacklevel=2)
-                rewards, values = np.array(steps[index]).T
-                played.append(Episode(figures, rewards, values, row["is_terminal"]))
-                if keep:
-                    keep(kept[index])
-                steps[index], kept[index], remaining[index] = [], [], remaining[index] - 1
+    played = [episode for number, episode in ended if number < rounds]
+    if any(episode.figures["eval_cut"] for episode in played):
+        reason = "to fit into max_minutes" if hurried else f"after {limit:,} steps; --eval_time_limit sets that"
+        warnings.warn(f"An evaluation episode was cut {reason}. Its score is marked with eval_cut.", stacklevel=2)
     return played
+
+
+def _step_limit(driver: Driver, config: Config, longest: int) -> float:
+    """An episode is cut only at the user's wish, or if nothing says that it will ever end."""
+    if config.eval_time_limit and not config.time_limit:
+        return config.eval_time_limit
+    ends = config.time_limit or ask(driver.workers[:1], _has_time_limit)[0]
+    return math.inf if ends else max(ENDLESS_STEPS, 2 * longest)
+
+
+def _has_time_limit(rows: RowEnv) -> bool:
+    env = rows.env
+    while isinstance(env, gymnasium.Wrapper) and not isinstance(env, gymnasium.wrappers.TimeLimit):
+        env = env.env
+    return isinstance(env, gymnasium.wrappers.TimeLimit)
 
 
 def value_check(episode: Episode, discount: float, counts_arrival_reward: bool) -> dict[str, float]:

@@ -1,20 +1,17 @@
 """How far a run has come, and what is due."""
 
-import contextlib
 import math
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from fractions import Fraction
 from typing import Any
-
-import psutil
 
 from dreamer.config import Config
 from dreamer.rollout.episodes import Achievements
 from dreamer.run.settings import BudgetSettings, ScheduleSettings
 
-WORKER_POLL_SECONDS = 5  # Listing the workers' processes is too slow for every line of metrics.
+MAX_EVAL_SHARE = 0.25  # Of max_minutes, the most that is set aside for the final evaluation.
 
 
 def updates_per_step(config: Config) -> Fraction:
@@ -28,23 +25,44 @@ def steps_per_round(config: Config) -> int:
 
 
 class Counters:
-    """Carried from launch to launch through a checkpoint's `meta`."""
+    """Carried from launch to launch through a checkpoint's `meta`, which is `saved`. `progress` is that of its weights.
+
+    After a crash, `agent_steps` and `seconds` can be ahead of the checkpoint's.
+    """
 
     def __init__(
-        self, config: Config, saved: Mapping[str, Any], agent_steps: int, seconds: float, cpu_seconds: float = 0.0
+        self,
+        config: Config,
+        saved: Mapping[str, Any],
+        agent_steps: int,
+        seconds: float,
+        cpu_seconds: Callable[[], float] = time.process_time,
+        progress: float = 0.0,
     ) -> None:
         self._config, self._budget, self._schedule = config, BudgetSettings.of(config), ScheduleSettings.of(config)
-        self.agent_steps = agent_steps
-        self.saved_steps: int = saved.get("agent_steps", 0)  # After a crash, the run is ahead of its checkpoint.
+        self._started, self._cpu_seconds, self._rate = time.monotonic() - seconds, cpu_seconds, updates_per_step(config)
+        self._seconds_allowed = 60 * self._budget.max_minutes or math.inf
+        self.agent_steps, saved_steps = agent_steps, saved.get("agent_steps", 0)
         self.updates: int = saved.get("updates", 0)
-        self.best_return: float | None = None  # That of best.npz.
+        # The agent step up to which updates have been planned, and their number. It is None before learning begins.
+        self.planned: tuple[int, int] | None = saved.get("planned") or (
+            (saved_steps, self.updates) if self.updates else None
+        )
+        # Time whose work a crash has undone does not count against max_minutes.
+        self._lost_seconds: float = saved.get("lost_seconds", 0.0) + seconds - saved.get("seconds", 0.0)
         self.evaluated_at: int = saved.get("evaluated_at", 0)  # In agent steps; 0 is never.
+        self.eval_seconds: float | None = saved.get("eval_seconds")  # What the final evaluation is expected to take.
+        self.worst_return: float | None = saved.get("worst_return")  # Of any evaluation.
+        self.longest_episode: int = saved.get("longest_episode", 0)  # Of those that have ended in training.
         self.recent_returns = deque(saved.get("recent_returns", ()), maxlen=config.target_episodes)
         self.achievements = Achievements("train", saved.get("achievements"))
-        self._started = time.monotonic() - seconds
-        self._cpu = CpuClock(cpu_seconds)
-        self._rate = updates_per_step(config)
-        self._origin: tuple[int, int] | None = None
+
+        # Schedules follow a line from here to the budget's end. Only another budget draws a new line.
+        self._progress, budget = progress, [config.steps, config.max_minutes]
+        self._line = saved.get("schedule", {})
+        if self._line.get("budget") != budget:
+            spent = seconds - self._lost_seconds
+            self._line = {"budget": budget, "progress": progress, "agent_steps": saved_steps, "seconds": spent}
 
     def __str__(self) -> str:
         return f"{self.agent_steps:,} agent steps and {self.updates:,} updates"
@@ -61,35 +79,53 @@ class Counters:
             "agent_steps": self.agent_steps,
             "updates": self.updates,
             "seconds": round(self.seconds, 2),
-            "cpu_seconds": round(self._cpu.seconds(), 2),
+            "cpu_seconds": round(self._cpu_seconds(), 2),
         }
 
     def to_json(self) -> dict[str, Any]:
-        kept = {"best_return": self.best_return, "evaluated_at": self.evaluated_at}
-        episodes = {"recent_returns": list(self.recent_returns), "achievements": self.achievements.to_json()}
-        return {**self.line(), **kept, **episodes}
+        return {
+            **self.line(),
+            "planned": self.planned,
+            "schedule": self._line,
+            "lost_seconds": self._lost_seconds,
+            "evaluated_at": self.evaluated_at,
+            "eval_seconds": self.eval_seconds,
+            "worst_return": self.worst_return,
+            "longest_episode": self.longest_episode,
+            "recent_returns": list(self.recent_returns),
+            "achievements": self.achievements.to_json(),
+        }
 
-    def updates_due(self) -> int:
-        """Counted from this launch's first call, so that updates lost in a crash are not made up in a burst."""
-        schedule = self._schedule
-        if self._origin is None:
-            self._origin = self.agent_steps, max(self.updates, schedule.pretrain)
-        steps, updates = self._origin
-        if self._rate:  # Rounding both ends down carries a fraction of an update over into the next launch.
-            updates += math.floor(self.agent_steps * self._rate) - math.floor(steps * self._rate)
+    def updates_due(self, until: int | None = None) -> int:
+        """The updates that are owed for the steps so far, or for those `until` an earlier one."""
+        schedule, until = self._schedule, self.agent_steps if until is None else until
+        steps, updates = self.planned or (until, 0)
+        updates = max(updates, schedule.pretrain)
+        if self._rate:  # Rounding both ends down carries a fraction of an update over into the next call.
+            self.planned = until, updates + math.floor(until * self._rate) - math.floor(steps * self._rate)
         else:
-            updates += (self.agent_steps - steps) // schedule.train_every * schedule.train_steps
-        return updates - self.updates
+            rounds = (until - steps) // schedule.train_every
+            self.planned = steps + rounds * schedule.train_every, updates + rounds * schedule.train_steps
+        return self.planned[1] - self.updates
 
-    def progress(self) -> float:
-        """The share of the run that is done, which every schedule follows."""
-        return min(1.0, self.agent_steps / self._budget.steps)
+    def progress(self, agent_steps: int | None = None) -> float:
+        """What every schedule follows, now or at an earlier step. It rises to 1 with the budget that ends first."""
+        line, steps = self._line, self.agent_steps if agent_steps is None else agent_steps
+        by_steps = _share(line["agent_steps"], steps, self._budget.steps)
+        by_time = _share(line["seconds"], self.seconds - self._lost_seconds, self._seconds_for_training())
+        self._progress = max(self._progress, line["progress"] + (1 - line["progress"]) * max(by_steps, by_time))
+        return self._progress
 
     def steps_left(self) -> int:
         return self._budget.steps - self.agent_steps
 
+    def seconds_left(self) -> float:
+        """Of max_minutes, or infinity."""
+        return self._seconds_allowed - (self.seconds - self._lost_seconds)
+
     def out_of_time(self) -> bool:
-        return 0 < 60 * self._budget.max_minutes <= self.seconds
+        """Whether only the time for the final evaluation is left."""
+        return self.seconds - self._lost_seconds >= self._seconds_for_training()
 
     def spent_budget(self) -> str | None:
         """The budget that has run out, in words."""
@@ -106,28 +142,15 @@ class Counters:
         """Whether a budget is spent and the final evaluation is done too."""
         return bool(self.spent_budget()) and (self.evaluated_at == self.agent_steps or not self._config.eval_eps)
 
+    def _seconds_for_training(self) -> float:
+        if not (self._budget.max_minutes and self._config.eval_eps):
+            return self._seconds_allowed
+        most = MAX_EVAL_SHARE * self._seconds_allowed
+        return self._seconds_allowed - (most if self.eval_seconds is None else min(most, self.eval_seconds))
 
-class CpuClock:
-    """The CPU time of this process and its workers on this machine, counted on from `start`."""
 
-    def __init__(self, start: float) -> None:
-        self._start, self._offset = time.monotonic(), start - time.process_time()
-        self._first = self._worker_seconds()
-        self._latest = dict(self._first)  # A worker that has ended keeps its last reading.
-        self._workers, self._poll_due = 0.0, Every(WORKER_POLL_SECONDS, 0)
-
-    def seconds(self) -> float:
-        if self._poll_due(time.monotonic() - self._start):
-            self._latest |= self._worker_seconds()
-            self._workers = sum(self._latest.values()) - sum(self._first.values())
-        return self._offset + time.process_time() + self._workers
-
-    def _worker_seconds(self) -> dict[psutil.Process, float]:
-        seconds = {}
-        for child in psutil.Process().children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                seconds[child] = sum(child.cpu_times()[:2])  # User and system time.
-        return seconds
+def _share(start: float, now: float, end: float) -> float:
+    return 1.0 if now >= end or start >= end else (now - start) / (end - start)
 
 
 class Every:

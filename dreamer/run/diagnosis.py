@@ -4,11 +4,15 @@ import math
 import statistics
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 
 from dreamer.config import Config
+from dreamer.storage.checkpoints import BEST, Score
 
 MIN_UPDATES = 1000  # Before this, a new model's figures say little.
 MIN_STEPS_WITHOUT_REWARD = 5000
+MIN_STEPS_TO_FALL = 1000  # The evaluations of a shorter run differ by chance.
+MAX_FALL = 0.25  # Of the best return, or of its lead over the worst if that is larger.
 PATIENCE = 3  # Logs in a row for which a condition has to hold.
 MAX_KL_SHARE, MAX_KL, MIN_ENTROPY_SHARE, MAX_VALUE_RATIO = 0.4, 100.0, 0.01, 2.0
 PAGE = "See docs/not-learning.md."
@@ -64,6 +68,17 @@ class Diagnosis:
                 "value",
                 f"The learner expects a return of {predicted:.3g} and earns {earned:.3g}, so it {cause}. "
                 f"If this persists, try {remedy}.",
+            )
+
+    def ending(self, agent_steps: int, final: Score, best: Score, worst: float) -> None:
+        """Compare the run's final evaluation with its best. `worst` is the lowest mean that any has had."""
+        fallen = best.mean - final.mean > MAX_FALL * max(abs(best.mean), best.mean - worst)
+        if fallen and final.is_like(best) and agent_steps >= MIN_STEPS_TO_FALL:
+            path = Path(self._config.logdir, "checkpoints", BEST)
+            self._warn(
+                "fall",
+                f"The run ends with a return of {final.mean:.6g}, far below its best evaluation of {best.mean:.6g}. "
+                f"Those weights are in {path}: use dreamer-evaluate --best, or load_agent(..., best=True).",
             )
 
     def _imagines(self) -> bool:

@@ -2,34 +2,33 @@
 
 import contextlib
 import dataclasses
-from concurrent.futures import Future
-from pathlib import Path
+import math
 
 from dreamer.agents.base import Agent
 from dreamer.backend.device import explaining_device_errors
-from dreamer.common.background import Jobs
 from dreamer.common.callbacks import Callbacks
 from dreamer.common.errors import DivergedError, UserError
 from dreamer.config import Config
 from dreamer.replay.archive import Archive
 from dreamer.rollout.collector import Collector
-from dreamer.run.copies import snapshot
-from dreamer.run.counters import Counters, Every
+from dreamer.run.counters import Counters, Every, steps_per_round
 from dreamer.run.evaluator import Evaluator
 from dreamer.run.pipeline import Batches
 from dreamer.run.progress import Progress
 from dreamer.run.reporter import Reporter
+from dreamer.run.saving import Saver
 from dreamer.run.settings import ScheduleSettings
 from dreamer.run.signals import StopRequest
-from dreamer.storage import checkpoints
 
 LOG_SECONDS = 45  # Below a minute, so that a slow update does not delay a log beyond one.
+VIDEO_SECONDS = 600  # Evaluations can be days apart.
+FIRST_LOOK_SHARE = 0.1  # Of max_minutes.
+GRACE_SECONDS = 2.0  # By this much the final evaluation may pass max_minutes.
 
 
 @dataclasses.dataclass
 class Loop:
     config: Config
-    folder: Path
     agent: Agent
     collector: Collector
     archive: Archive
@@ -38,141 +37,139 @@ class Loop:
     reporter: Reporter
     evaluator: Evaluator | None
     progress: Progress
-    disk: Jobs  # Compresses rows, draws pictures and writes files, in order.
+    saver: Saver
     stop: StopRequest
     callbacks: Callbacks
     imported: int  # Steps from `episodes_from`. They count towards the prefill, and towards nothing else.
 
     def __post_init__(self) -> None:
         # These are read on every step, and a typed group answers several times as fast as the config.
-        self._schedule, self._save_every = ScheduleSettings.of(self.config), self.config.save_every
+        self._schedule = ScheduleSettings.of(self.config)
         self._missing = 1  # Of the prefill. Once it is 0, it stays so.
-        self._saving: Future | None = None  # The latest checkpoint.
+        self._log_by_steps = Every(self.config.log_every, self.counters.agent_steps)
+        self._log_by_time = Every(LOG_SECONDS, self.counters.seconds)
+        self._video_due = Every(VIDEO_SECONDS, self.counters.seconds)
 
     def run(self) -> str | None:
         """Train until a budget is spent, and return which. A stop request returns None."""
         try:
             with explaining_device_errors():
-                return self._run()
+                self.agent.set_step(self.counters.agent_steps)
+                self._make_up_updates()
+                self._collect_and_train()
+                self._finish()
+                return None if self.stop() else self._spent()
         except DivergedError:  # The episodes are sound, but the weights must not replace a checkpoint's.
             self.archive.flush()
             raise
         except (Exception, SystemExit):  # An environment's failure leaves the agent sound.
             with contextlib.suppress(UserError, OSError):
                 if self.has_begun():
-                    self.save()
+                    self.saver.save()
             raise
 
     def has_begun(self) -> bool:
         """Whether the run has any work that could be lost."""
         return bool(self.archive.total or self.counters.updates)
 
-    def _run(self) -> str | None:
-        config, counters = self.config, self.counters
-        self._log_by_steps = Every(config.log_every, counters.agent_steps)
-        self._log_by_time = Every(LOG_SECONDS, counters.seconds)
-        self._saved_at = counters.seconds
-        eval_due, looked = Every(config.eval_every, counters.agent_steps), counters.evaluated_at > 0
-        self.agent.set_step(counters.agent_steps)
-        self._log_lost_steps()
+    def _make_up_updates(self) -> None:
+        """Where the stored rows reach further than the weights, make their updates, each at the rates that it had."""
+        counters = self.counters
+        if self.batches.sampler.on_policy or self._prefill_missing():
+            return
+        start = counters.planned[0] if counters.planned else max(0, max(self.config.prefill, 1) - self.imported)
+        for steps in range(start, counters.agent_steps, steps_per_round(self.config)):
+            if self.stop() or counters.out_of_time():
+                return
+            self._train(steps)
 
+    def _collect_and_train(self) -> None:
+        config, counters = self.config, self.counters
+        eval_due, looked = Every(config.eval_every, counters.agent_steps), counters.evaluated_at > 0
         while not self.stop() and not self._spent():
             self.stop.unless_stuck(self.collector.start, not self._trained(), self._steps_wanted())
-            self.train()  # Environments on a thread or in other processes step meanwhile.
+            self._train()  # Environments on a thread or in other processes step meanwhile.
             if not self.stop.stuck:
                 self.stop.unless_stuck(self.collector.wait)
             if self.stop.stuck:
-                break
+                return
             episodes = self.collector.finish()
             counters.agent_steps = self.archive.total
             for figures in episodes:
                 self.reporter.episode(figures)
             if self.batches.sampler.on_policy:  # The next step must come from the new weights.
-                self.train()
+                self._train()
             if self._spent():  # The final evaluation follows.
-                break
+                return
             self._record_evaluation()
             evaluating = self.evaluator is not None and self.evaluator.busy
             if not evaluating and eval_due(counters.agent_steps) and self._trained():
-                self.log_predictions()
-                self.evaluate(config.eval_eps)
+                self._log_predictions()
+                self._evaluate(config.eval_eps)
             elif counters.updates and not looked:  # A first look, so that the user need not wait for videos.
-                self.log_predictions()
-                self.evaluate(min(config.eval_eps, 1))
+                self._log_predictions()
+                self._evaluate(min(config.eval_eps, 1), FIRST_LOOK_SHARE * 60 * config.max_minutes or math.inf)
             looked = counters.updates > 0
-            self.keep_records()
+            self._keep_records()
 
-        self.train()
-        self.log_predictions()
-        self.reporter.scalars(self.archive.store, self.collector)
+    def _finish(self) -> None:
+        self._train()
+        self._log_predictions()
+        self._log_scalars()
         if not self.stop():
-            self._check_gradients(final=True)
-            self.save()  # The evaluation may take long.
+            self.saver.check_gradients(final=True)
+            self.saver.save()  # The evaluation may take long.
             self._wait_for_evaluation()
-            self.evaluate(config.eval_eps)
+            self._evaluate(self.config.eval_eps, max(0, self.counters.seconds_left()) + GRACE_SECONDS, final=True)
             self._wait_for_evaluation()
-        self.save()
-        return None if self.stop() else self._spent()
+        self.saver.save()
 
-    def train(self) -> None:
-        """Make the updates that are due."""
+    def _train(self, until: int | None = None) -> None:
+        """Make the updates that are due, now or `until` an earlier step."""
         counters = self.counters
         if self._prefill_missing():
             return
-        sampler, scheduled = self.batches.sampler, counters.updates_due()
+        sampler, scheduled = self.batches.sampler, counters.updates_due(until)
         if scheduled > 0 or sampler.on_policy:
             self.archive.settle()
         for _ in range(sampler.due(scheduled)):
             if self.stop() or counters.out_of_time():
                 return
             self.agent.set_step(counters.agent_steps)
-            self.agent.set_progress(counters.progress())
+            self.agent.set_progress(counters.progress(until))
             metrics, writes = self.agent.update(self.batches.next())
             self.reporter.update(metrics)
             self.batches.write_back(writes)
             counters.updates += 1
-            self.keep_records()
+            self._keep_records()
 
-    def evaluate(self, episodes: int) -> None:
-        """Begin an evaluation. Unless it has a thread, it also ends here."""
-        if self.evaluator and episodes and not self.stop():
-            self.stop.unless_stuck(self.evaluator.start, episodes, self._meta())
-            self._record_evaluation()
+    def _keep_records(self) -> None:
+        """Log, save and show progress, each when it is due."""
+        counters, seconds = self.counters, self.counters.seconds
+        if self._log_by_steps(counters.agent_steps) | self._log_by_time(seconds):
+            self._log_scalars()
+            self.saver.check_gradients()  # Only here, because it waits for the device.
+        self.saver.save_if_due()
+        if self._video_due(seconds):
+            self._log_predictions()
+        self.progress.show("training" if self._trained() else "prefill", counters.agent_steps, counters.seconds_left())
 
-    def log_predictions(self) -> None:
+    def _log_scalars(self) -> None:
+        self.reporter.scalars(self.archive.store, {**self.collector.metrics(), "save_seconds": self.saver.seconds})
+
+    def _log_predictions(self) -> None:
         if self.counters.updates and self.archive.store.steps and not self.stop():
             self.reporter.predictions()
 
-    def keep_records(self) -> None:
-        """Log, save and show progress, each when it is due."""
-        counters = self.counters
-        seconds = counters.seconds
-        if self._log_by_steps(counters.agent_steps) | self._log_by_time(seconds):
-            self.reporter.scalars(self.archive.store, self.collector)
-            self._check_gradients()  # Only here, because it waits for the device.
-        self.disk.check()
-        if seconds - self._saved_at >= self._save_every and (not self._saving or self._saving.done()):
-            self._begin_saving()
-            self.log_predictions()  # Evaluations can be days apart.
-            self._saved_at = counters.seconds  # Counted from here, so that a slow disk leaves time to train.
-        self.progress.show("training" if self._trained() else "prefill", counters.agent_steps, seconds)
+    def _evaluate(self, episodes: int, seconds: float = math.inf, final: bool = False) -> None:
+        """Begin an evaluation of at most `seconds`. Unless it has a thread, it also ends here."""
 
-    def save(self) -> None:
-        """Return once everything is on the disk."""
-        self._begin_saving()
-        self.disk.join()
-        self.disk.check()
+        def abandon() -> bool:
+            return self.stop() or (not final and self.counters.out_of_time())
 
-    def _begin_saving(self) -> None:
-        self.archive.flush()
-        self._check_gradients()
-        self._saving = self.disk.submit(self._write_checkpoint, snapshot(self.agent), self._meta())
-
-    def _write_checkpoint(self, values: dict, meta: dict) -> None:
-        self.callbacks.tell("on_checkpoint", checkpoints.save(self.folder, values, meta, self.config.keep_checkpoints))
-
-    def _spent(self) -> str | None:
-        return self.counters.spent_budget() or ("the end that a callback asked for" if self.callbacks.stopped else None)
+        if self.evaluator and episodes and not abandon():
+            self.stop.unless_stuck(self.evaluator.start, episodes, self.saver.meta(), seconds, abandon)
+            self._record_evaluation()
 
     def _wait_for_evaluation(self) -> None:
         if self.evaluator and self.evaluator.busy:
@@ -183,27 +180,23 @@ class Loop:
         """Log an evaluation that has ended. If it is the best, keep the weights that played it."""
         if not self.evaluator or not (evaluation := self.evaluator.take()):
             return
-        counters, mean = self.counters, evaluation.mean_return
+        counters, began = self.counters, evaluation.meta["agent_steps"]
         self.reporter.evaluation(evaluation)
-        counters.evaluated_at = evaluation.meta["agent_steps"]
-        is_full = len(evaluation.episodes) == self.config.eval_eps
-        if is_full and (counters.best_return is None or mean > counters.best_return):
-            counters.best_return = mean
-            meta = {**evaluation.meta, "best_return": mean, "evaluated_at": counters.evaluated_at}
-            path = self.folder / "checkpoints" / checkpoints.BEST
-            self.disk.submit(checkpoints.write, path, snapshot(self.evaluator.agent), meta)
-            self.disk.submit(self.callbacks.tell, "on_checkpoint", path)
+        counters.evaluated_at = began
+        if not counters.out_of_time():  # Once training has ended, a lower estimate must not let it begin again.
+            counters.eval_seconds = self.evaluator.expected_seconds(evaluation)
+        if len(evaluation.episodes) == self.config.eval_eps:
+            self.saver.keep_if_best(self.evaluator.agent, evaluation.score, {**evaluation.meta, "evaluated_at": began})
+        if self._spent() and began == counters.agent_steps and self.saver.best:
+            self.reporter.ending(evaluation.score, self.saver.best)
 
-    def _check_gradients(self, final: bool = False) -> None:
-        try:
-            self.agent.check_gradients(final)
-        except UserError as error:
-            raise DivergedError(*error.args) from None
+    def _spent(self) -> str | None:
+        return self.counters.spent_budget() or ("the end that a callback asked for" if self.callbacks.stopped else None)
 
     def _prefill_missing(self) -> int:
         """The steps that learning still waits for.
 
-        After a crash the store can hold fewer steps than were taken, so its own count decides until it is full.
+        If files are gone, the store holds fewer steps than were taken. So its own count decides until it is full.
         """
         if self._missing:
             store = self.archive.store
@@ -216,17 +209,7 @@ class Loop:
         left = self.counters.steps_left()
         return min(left, self._prefill_missing() or (left if self._trained() else 1))
 
-    def _log_lost_steps(self) -> None:
-        """Log how many steps a crash has left without their updates, so that reports can say so."""
-        trained_until = max(self.counters.saved_steps, max(self.config.prefill, 1) - self.imported)
-        lost = self.counters.agent_steps + self._prefill_missing() - trained_until
-        if lost > 0:
-            self.reporter.lost(lost)
-
     def _trained(self) -> bool:
         """Whether the agent acts. Until then actions are random."""
         schedule, counters = self._schedule, self.counters
         return counters.agent_steps + self.imported >= schedule.prefill and counters.updates >= schedule.pretrain
-
-    def _meta(self) -> dict:
-        return {**self.counters.to_json(), "spaces": self.agent.spaces.to_json()}

@@ -71,7 +71,7 @@ class Progress:
         except OSError:  # The terminal has hung up, or a log file's disk is full. That must not keep it from saving.
             pass
 
-    def show(self, phase: str, agent_steps: int, seconds: float) -> None:
+    def show(self, phase: str, agent_steps: int, seconds_left: float) -> None:
         now = time.monotonic()
         if phase != self._phase:  # The prefill's rate says nothing about training's.
             self._phase, self._marks, self._shown = phase, deque(), now - LINE_SECONDS + 10
@@ -80,7 +80,7 @@ class Progress:
         self._marks.append((now, agent_steps))
         while len(self._marks) > 2 and now - self._marks[0][0] > WINDOW_SECONDS:
             self._marks.popleft()
-        text = f"{phase} {agent_steps:,}/{self._config.steps:,} agent steps{self._outlook(phase, seconds)}"
+        text = f"{phase} {agent_steps:,}/{self._config.steps:,} agent steps{self._outlook(phase, seconds_left)}"
         if self.latest_return is not None:
             text += f", return {self.latest_return:.6g}"
         if self._bar is not None:
@@ -103,16 +103,14 @@ class Progress:
             self._bar.leave = False
             self._bar.close()
 
-    def _outlook(self, phase: str, seconds: float) -> str:
+    def _outlook(self, phase: str, seconds_left: float) -> str:
         config, (then, before), (now, steps) = self._config, self._marks[0], self._marks[-1]
         if steps == before:
             return ""
         rate = (steps - before) / (now - then)
         if phase == "prefill":
             return f", {rate:,.0f}/s"
-        left = (config.steps - steps) / rate
-        if config.max_minutes:
-            left = min(left, max(0, 60 * config.max_minutes - seconds))
+        left = min((config.steps - steps) / rate, max(0, seconds_left))
         if left > 2 * DAY and now - then > 20 and not self._advised:
             self._advised = True
             self.say(

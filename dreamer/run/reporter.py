@@ -1,7 +1,7 @@
 """What a run logs: episodes, training metrics, evaluations and videos."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import psutil
@@ -12,13 +12,13 @@ from dreamer.common.background import Jobs
 from dreamer.config import Config
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
-from dreamer.rollout.collector import Collector
 from dreamer.rollout.episodes import Achievements
 from dreamer.run.counters import Counters
 from dreamer.run.diagnosis import Diagnosis
 from dreamer.run.evaluator import Evaluation
 from dreamer.run.progress import Progress
 from dreamer.storage import media
+from dreamer.storage.checkpoints import Score
 from dreamer.storage.logger import Logger
 
 SUM_EVERY = 100  # Updates. After each operation, the learner has to win the interpreter back from other threads.
@@ -44,25 +44,29 @@ class Reporter:
 
     def episode(self, figures: dict[str, float]) -> None:
         self._counters.recent_returns.append(figures["train_return"])
+        self._counters.longest_episode = max(self._counters.longest_episode, int(figures["train_length"]))
         self._progress.latest_return = figures["train_return"]
         self._counters.achievements.add(figures)
         self._logger.scalars(self._counters.line(), figures | self._counters.achievements.score())
 
-    def lost(self, steps: int) -> None:
-        self._logger.scalars(self._counters.line(), {"lost_steps": steps})
-        self._progress.say(f"The crash has cost the updates of {steps:,} agent steps. They are not made up.")
+    def resumed(self, redone: Mapping[str, float]) -> None:
+        self._progress.say(f"Resuming at {self._counters}.")
+        if redone:
+            self._logger.forget_after(int(self._counters.line()["step"]))
+            self._logger.scalars(self._counters.line(), redone)
+            self._progress.say(f"The work of {redone['redone_steps']:,} agent steps was not saved, and is done again.")
 
     def update(self, metrics: tf.Tensor) -> None:
         self._metrics.append(metrics)
         if len(self._metrics) > SUM_EVERY:
             self._metrics = [tf.add_n(self._metrics)]
 
-    def scalars(self, store: Store, collector: Collector) -> None:
+    def scalars(self, store: Store, others: Mapping[str, float]) -> None:
         """Log the mean of each metric since the last call."""
         before, now = self._mark, self._counters.line()
         if now["step"] == before["step"] and now["updates"] == before["updates"]:
             return
-        values = {"replay_steps": store.steps, "replay_gb": store.bytes / 1e9, **collector.metrics()}
+        values = {"replay_steps": store.steps, "replay_gb": store.bytes / 1e9, **others}
         values["memory_gb"] = psutil.Process().memory_info().rss / 1e9
         values["fps"] = (now["step"] - before["step"]) / max(now["seconds"] - before["seconds"], 0.01)
         if updates := now["updates"] - before["updates"]:
@@ -82,12 +86,18 @@ class Reporter:
         for key, frames in evaluation.videos.items():
             self._image(f"eval_policy_{key}", media.encode_gif, frames)
         lag = {"eval_lag": counters.agent_steps - began} if self._config.workers == "thread" else {}
-        mean = evaluation.mean_return
-        self._logger.scalars(counters.line(), {"eval_mean_return": mean, **achievements.score(), **lag})
+        score = evaluation.score
+        totals = {"eval_mean_return": score.mean, "eval_episodes": episodes, "eval_cut": score.cut}
+        self._logger.scalars(counters.line(), {**totals, **achievements.score(), **lag})
         self._progress.say(
-            f"Evaluation at {began:,} agent steps: return {mean:.6g} "
-            f"over {episodes} episode{'s' if episodes > 1 else ''}"
+            f"Evaluation at {began:,} agent steps: return {score.mean:.6g} "
+            f"over {episodes} episode{'s' if episodes > 1 else ''}{f', {score.cut} cut short' if score.cut else ''}"
         )
+        if counters.worst_return is None or score.mean < counters.worst_return:
+            counters.worst_return = score.mean
+
+    def ending(self, final: Score, best: Score) -> None:
+        self._diagnosis.ending(self._counters.agent_steps, final, best, self._counters.worst_return or 0.0)
 
     def predictions(self) -> None:
         """Log the open-loop errors and videos, and the return distribution of a learner that has one."""

@@ -18,7 +18,9 @@ class BudgetSettings(Settings):
     """Budget: the first that is reached ends the run"""
 
     steps: int = setting(100_000_000, "agent steps, prefill included", POSITIVE, operational=True)
-    max_minutes: float = setting(0.0, "summed over launches; 0 is no limit", NON_NEGATIVE, operational=True)
+    max_minutes: float = setting(
+        0.0, "minutes over all launches, evaluations included; 0 is no limit", NON_NEGATIVE, operational=True
+    )
     target_return: float = setting(math.inf, "stop once the latest training episodes average this", operational=True)
     target_episodes: int = setting(
         100, "how many episodes that average covers", POSITIVE, operational=True, when=WITH_TARGET
@@ -28,13 +30,23 @@ class BudgetSettings(Settings):
 class LogSettings(Settings):
     """Logging and saving"""
 
-    save_every: float = setting(600.0, "seconds between checkpoints", POSITIVE, operational=True)
-    keep_checkpoints: int = setting(3, "besides the best by evaluation", POSITIVE, operational=True)
-    log_every: int = setting(10_000, "agent steps; and at least once a minute", POSITIVE, operational=True)
-    eval_every: int = setting(100_000, "agent steps", POSITIVE, operational=True)
+    save_every: float = setting(
+        0.0,
+        "seconds between checkpoints; 0 is under a minute, or what 1% of the time allows",
+        NON_NEGATIVE,
+        operational=True,
+    )
+    keep_checkpoints: int = setting(3, "checkpoints that are kept besides best.npz", POSITIVE, operational=True)
+    log_every: int = setting(
+        10_000, "agent steps between logs, which also come once a minute", POSITIVE, operational=True
+    )
+    eval_every: int = setting(100_000, "agent steps between evaluations", POSITIVE, operational=True)
     eval_eps: int = setting(1, "episodes per evaluation; 0 turns evaluation off", NON_NEGATIVE, operational=True)
     eval_time_limit: int = setting(
-        10_000, "without a time_limit, cuts evaluation episodes that might never end", POSITIVE, operational=True
+        0,
+        "without a time_limit, cuts evaluation episodes; 0 cuts only those that seem endless",
+        NON_NEGATIVE,
+        operational=True,
     )
     log_keys_video: tuple[str, ...] = setting(
         ("image",), "image keys to record; without a match, the first image or else render()", operational=True
@@ -59,4 +71,4 @@ class ScheduleSettings(Settings):
         NON_NEGATIVE,
         when=OFF_POLICY,
     )
-    lr_decay_to: float = setting(1.0, "learning rates fall linearly to this fraction at `steps`", SHARE)
+    lr_decay_to: float = setting(1.0, "learning rates fall linearly to this fraction at the budget's end", SHARE)

@@ -24,12 +24,34 @@ META_TYPES: dict[str, Any] = {
     "updates": int,
     "seconds": NUMBER,
     "best_return": (*NUMBER, type(None)),
+    "best_length": int,
+    "planned": (list, type(None)),
+    "schedule": dict,
 }
 
 
 class Checkpoint(NamedTuple):
     arrays: dict[str, np.ndarray]
     meta: dict[str, Any]
+
+
+class Score(NamedTuple):
+    """One evaluation, as best.npz records it."""
+
+    mean: float
+    length: int = 0  # Of its longest episode.
+    cut: int = 0  # How many of its episodes were cut before their end.
+
+    def is_like(self, other: "Score") -> bool:
+        """Two returns measure the same, unless one was cut at a length that the other went beyond."""
+        return not ((self.cut and self.length < other.length) or (other.cut and other.length < self.length))
+
+    def beats(self, other: "Score") -> bool:
+        """Of unlike scores, the one that has seen more of its episodes counts."""
+        return self.mean > other.mean if self.is_like(other) else self.length > other.length
+
+    def to_json(self) -> dict[str, float]:
+        return {"best_return": self.mean, "best_length": self.length, "best_cut": self.cut}
 
 
 def numbered(folder: Path) -> list[Path]:
@@ -70,8 +92,8 @@ def read(path: Path) -> Checkpoint:
 
 
 def newest(folder: Path, best: bool = False) -> Checkpoint | None:
-    """The newest checkpoint that is whole, or None if the run has none at all."""
-    paths = list((folder / "checkpoints").glob(BEST)) if best else numbered(folder)
+    """The newest checkpoint that is whole, which may be best.npz. None if the run has none at all."""
+    paths = list((folder / "checkpoints").glob(BEST)) if best else _by_age(folder)
     for path in reversed(paths):
         try:
             return read(path)
@@ -93,14 +115,15 @@ def required(folder: Path, best: bool = False) -> Checkpoint:
 
 def newest_meta(folder: Path) -> dict[str, Any]:
     """The newest readable checkpoint's counters without its weights, or nothing."""
-    return next(filter(None, map(_meta_or_nothing, reversed(numbered(folder)))), {})
+    return next(filter(None, map(_meta_or_nothing, reversed(_by_age(folder)))), {})
 
 
-def best_return(folder: Path) -> float | None:
+def best_score(folder: Path) -> Score | None:
     """The evaluation that best.npz had. Only that file knows it: it can be newer than every other checkpoint."""
     path = folder / "checkpoints" / BEST
     try:
-        return read(path).meta.get("best_return")
+        meta = read(path).meta
+        return Score(meta["best_return"], meta.get("best_length", 0), meta.get("best_cut", 0))
     except FileNotFoundError:
         return None
     except DAMAGED as error:
@@ -115,6 +138,14 @@ def stored_spaces(checkpoint: Checkpoint, source: Path) -> Spaces:
         raise UserError(f"The checkpoint of {source} does not describe its spaces: {error!r}.") from None
 
 
+def _by_age(folder: Path) -> list[Path]:
+    """The numbered checkpoints and best.npz, oldest first. At the same step, the numbered one counts as newer."""
+    steps, best = {path: int(path.stem) for path in numbered(folder)}, folder / "checkpoints" / BEST
+    if meta := _meta_or_nothing(best):
+        steps = {best: meta["agent_steps"], **steps}
+    return sorted(steps, key=steps.__getitem__)
+
+
 def _meta_or_nothing(path: Path) -> dict[str, Any]:
     with contextlib.suppress(*DAMAGED):
         return _parse_meta(path, read_arrays(path, {"meta"}, MAX_META_BYTES)["meta"])
@@ -126,7 +157,7 @@ def _parse_meta(path: Path, text: np.ndarray) -> dict[str, Any]:
     if not isinstance(meta, dict) or "agent_steps" not in meta:
         raise ValueError("its meta entry lacks the run's counters")
     if wrong := [key for key, kind in META_TYPES.items() if key in meta and not isinstance(meta[key], kind)]:
-        raise ValueError(f"its {wrong[0]} is not a number")
+        raise ValueError(f"its {wrong[0]} has the wrong type")
     if path.stem.isdecimal() and int(path.stem) != meta["agent_steps"]:
         raise ValueError(f"it is a copy of the one at {meta['agent_steps']:,} agent steps")
     return meta

@@ -11,6 +11,7 @@ from typing import Any
 from dreamer.common.errors import UserError
 from dreamer.common.files import atomic_write
 from dreamer.config import Config
+from dreamer.config.sharing import shown
 from dreamer.storage.sources import describe_code
 
 LAUNCHES = "launches.json"
@@ -26,7 +27,7 @@ TYPES: dict[str, Any] = {
 
 
 def read_launches(folder: Path) -> list[dict[str, Any]]:
-    """Oldest first. Every entry has a `source`; those of format 1 have no budget."""
+    """Oldest first. Every entry has a `source`."""
     path = folder / LAUNCHES
     try:
         launches = json.loads(path.read_bytes())
@@ -52,7 +53,10 @@ def next_number(folder: Path) -> int:
 def record_launch(
     folder: Path, config: Config, number: int, changes: Mapping[str, Any], factory: Callable | None
 ) -> None:
-    """`changes` has the old and the new value of each setting that affects learning and differs."""
+    """`changes` has the old and the new value of each setting that affects learning and differs.
+
+    Reports read this file, so it holds the values as others may see them.
+    """
     try:
         launches = read_launches(folder)
     except UserError as error:
@@ -62,7 +66,8 @@ def record_launch(
     if launches and launches[-1]["source"] != code["source"]:
         warnings.warn("The source code has changed since this run was last launched.", stacklevel=2)
     now = datetime.datetime.now().astimezone().isoformat(timespec="seconds")
-    budget = {"steps": config.steps, "lr_decay_to": config.lr_decay_to}
+    budget = {"steps": config.steps, "max_minutes": config.max_minutes, "lr_decay_to": config.lr_decay_to}
+    changes = {key: [shown(key, value) for value in values] for key, values in changes.items()}
     launches.append({"launch": number, "time": now, **code, **budget, "changes": changes})
     with atomic_write(folder / LAUNCHES) as file:
         file.write(json.dumps(launches, indent=1, skipkeys=True, default=repr).encode())

@@ -46,6 +46,7 @@ def test_without_ray_the_message_names_the_extra(tmp_path, monkeypatch):
 @pytest.mark.parametrize("presets", ["gym debug plan2explore", "gym real_apex debug"])
 def test_a_copy_acts_as_the_learner_would_on_the_policys_weights_alone(presets):
     learner, copy = make_agent(presets), make_agent(presets, {"seed": 1})
+    learner.set_progress(1.0)  # The chance of a random action has fallen by then.
     copy.load_policy(weights := learner.policy_weights())
     assert not [name for name in weights[1] if any(part in name for part in ("opt.", "decoder", "target", "noise"))]
     copy.noise["train"].reset(learner.noise["train"].state)
@@ -75,25 +76,15 @@ def test_breakout_keeps_its_ratio_and_lag_and_sigterm_saves_and_ends_ray(tmp_pat
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("fault", "message"), [("raise", "ZeroDivisionError: the simulator broke"), ("exit", "died, 3 times in a row")]
-)
-def test_a_failing_env_ends_the_run_with_its_cause(tmp_path, start, fault, message):
-    flags = ["--configs", "gym", "real_apex", "debug", "--task", "tests.tasks:Faulty", "--env_kwargs.fault", fault]
-    process = start("dreamer/train.py", *flags, *RAY, "--logdir", tmp_path)
-    _, errors = process.communicate(timeout=400)
-    assert (process.returncode, message in errors) == (2, True)
-
-
-@pytest.mark.slow
-def test_a_hung_worker_is_replaced_and_ray_ends_with_a_killed_parent(tmp_path, start):
-    hangs = ["--task", "tests.tasks:Faulty", "--env_kwargs", "{fault: hang, at: 50}", "--worker_timeout", 45]
-    process = start("dreamer/train.py", "--configs", "gym", "real_apex", "debug", *hangs, *RAY, "--logdir", tmp_path)
-    wait_for(has_logged(tmp_path, '"agent_steps": 64'), process)
+def test_failing_workers_are_replaced_or_named_and_ray_ends_with_a_killed_parent(tmp_path, start):
+    process = start("tests/rollout/failing_workers.py", tmp_path)
+    said = [process.stdout.readline() for _ in range(3)]
     children = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     wait_for(lambda: not alive(children))
-    assert "gave no answer for 45 s. Starting replacement 1." in process.communicate()[1]
+    errors = process.communicate()[1]
+    assert "ZeroDivisionError: the simulator broke" in said[0] and "died, 3 times in a row" in said[1], errors
+    assert said[2] == "64 steps\n" and "gave no answer for 3 s. Starting replacement 1." in errors
 
 
 @pytest.mark.slow
@@ -111,10 +102,12 @@ def test_apex_learns_on_two_nodes_while_one_is_killed_and_returns(tmp_path, star
 
 @pytest.mark.slow
 def test_an_address_that_does_not_answer_is_given_up(tmp_path, start):
+    code = "import sys; from dreamer.rollout import ray_cluster; from dreamer.cli.train import main\n"
+    (script := tmp_path / "impatient.py").write_text(f"{code}ray_cluster.JOIN_SECONDS = 1; sys.exit(main())")
     flags = ["--configs", "gym", "debug", "--task", "CartPole-v1", "--ray.address", "127.0.0.1:1"]
-    process = start("dreamer/train.py", *flags, *RAY, "--logdir", tmp_path / "run")
+    process = start(script, *flags, *RAY, "--logdir", tmp_path / "run")
     _, errors = process.communicate(timeout=120)
-    assert (process.returncode, "127.0.0.1:1" in errors, list(tmp_path.iterdir())) == (2, True, [])
+    assert (process.returncode, "127.0.0.1:1 gave no answer" in errors, list(tmp_path.iterdir())) == (2, True, [script])
 
 
 @pytest.mark.slow

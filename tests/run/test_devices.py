@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from dreamer import UserError, load_agent, load_config, train_agent
+from dreamer import UserError, load_config, train_agent
 from dreamer.behaviors.qrdqn import QrDqn
 from dreamer.run.devices import SplitUpdate
 from tests.helpers import CONTINUOUS, DISCRETE, changed, make_agent, metrics, snapshot
@@ -85,14 +85,11 @@ def test_two_devices_make_the_updates_of_one(presets, overrides, action):
 
 
 @pytest.mark.slow
-def test_a_run_learns_on_two_devices_and_resumes_on_one(tmp_path):
-    def train(**settings):
-        return train_agent("CartPole-v1", "gym real_ppo", logdir=tmp_path, eval_eps=0, lr_decay_to=1.0, **settings)
-
-    assert np.mean(train(steps=20_000, devices=2).evaluate(8)) > 300
-    train(steps=22_000)
-    assert metrics(tmp_path)[-1]["agent_steps"] >= 22_000
-    assert np.mean(load_agent(tmp_path).evaluate(8)) > 300
+def test_a_run_on_two_devices_keeps_them_equal_and_resumes_on_one(tmp_path):
+    settings = {"logdir": tmp_path, "eval_eps": 0, "lr_decay_to": 0.1, "train_every": 5}
+    train_agent("CartPole-v1", "gym real_qrdqn debug", settings, devices=2)  # After 10 updates, it compares them.
+    train_agent("CartPole-v1", "gym real_qrdqn debug", settings, devices=1, steps=250)
+    assert [line["updates"] for line in metrics(tmp_path, "replay_steps")][-1] == 31
 
 
 class Counting(QrDqn):

@@ -4,6 +4,7 @@ import pytest
 
 from dreamer import load_config
 from dreamer.run.diagnosis import Diagnosis
+from dreamer.storage.checkpoints import Score
 
 HEALTHY = {"agent_steps": 10_000, "updates": 2000, "model_kl": 13.0, "actor_ent_share": 0.2}
 
@@ -40,3 +41,17 @@ def test_a_healthy_run_and_a_passing_spike_get_no_warning():
 def test_a_value_far_above_what_is_earned(predicted, earned, warns):
     checks = [{"value_predicted": predicted, "value_earned": earned}, {}]
     assert len(said(lambda diagnosis: diagnosis.evaluation(2000, checks))) == warns
+
+
+@pytest.mark.parametrize(
+    ("final", "best", "worst", "warns"),
+    [
+        (Score(164), Score(9000), 50, 1),
+        (Score(-900), Score(-150), -1200, 1),
+        (Score(-220), Score(-150), -1200, 0),
+        (Score(470), Score(500), 470, 0),
+        (Score(40, length=40, cut=1), Score(500, length=500), 9, 0),
+    ],
+)
+def test_an_end_far_below_the_best_evaluation(final, best, worst, warns):
+    assert len(said(lambda diagnosis: diagnosis.ending(50_000, final, best, worst))) == warns

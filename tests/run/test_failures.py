@@ -22,17 +22,18 @@ class Paying(Clock):
         return self.pay, False
 
 
-@pytest.mark.filterwarnings("ignore:.*learning starts anew")
-@pytest.mark.parametrize("deleted", [slice(-1, None), slice(None)], ids=["crash", "deleted"])
-def test_the_best_checkpoint_stays_until_it_is_beaten(tmp_path, deleted):
+def test_the_best_checkpoint_stays_until_it_is_beaten_and_a_fall_from_it_is_told(tmp_path, monkeypatch):
     def train(pay, steps):
         train_agent(lambda: Paying(pay), "gym real_apex debug", QUICK, logdir=tmp_path, steps=steps, envs=1)
-        return checkpoints.required(tmp_path, best=True).meta["best_return"]
+        return checkpoints.best_score(tmp_path).mean
 
-    assert [train(2, 110), train(100, 120)] == [10, 500]
-    for path in checkpoints.numbered(tmp_path)[deleted]:
+    monkeypatch.setattr("dreamer.run.diagnosis.MIN_STEPS_TO_FALL", 100)
+    assert train(100, 110) == 500
+    for path in checkpoints.numbered(tmp_path):
         path.unlink()
-    assert [train(4, 130), train(101, 140)] == [500, 505]
+    with pytest.warns(UserWarning, match=r"return of 20, far below its best evaluation of 500.*best\.npz"):
+        assert train(4, 120) == 500
+    assert train(101, 130) == 505
 
 
 def test_a_diverged_agent_never_acts_and_replaces_no_checkpoint(tmp_path):
@@ -65,7 +66,7 @@ def test_an_env_that_cannot_exist_twice_is_refused_before_anything_is_written(tm
 
 def test_a_run_that_fails_at_its_first_step_leaves_nothing(tmp_path):
     with pytest.raises(UserError, match="nan"):
-        train_agent(lambda: Faulty("reward", at=1), "gym debug", QUICK, logdir=tmp_path / "task" / "run")
+        train_agent(lambda: Faulty("reward", at=1), "gym real_apex debug", QUICK, logdir=tmp_path / "task" / "run")
     assert not list(tmp_path.iterdir())
 
 

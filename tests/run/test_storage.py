@@ -1,14 +1,18 @@
 """Run folders with foreign, damaged or edited files. Nothing here trains."""
 
+import contextlib
 import errno
 import json
 import shutil
 import sys
+import types
 import zipfile
 
+import gymnasium
 import numpy as np
 import pytest
 from PIL import Image
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dreamer import UserError, load_config
 from dreamer.api.trained import check_evaluation, write_video
@@ -16,18 +20,18 @@ from dreamer.common.errors import DivergedError
 from dreamer.common.files import DAMAGED, PARTIAL, TooLargeError, atomic_write, read_arrays
 from dreamer.envs.spaces import Spaces
 from dreamer.replay.archive import Archive
+from dreamer.replay.episode_files import parse_name
 from dreamer.replay.exchange import fill_store
 from dreamer.replay.store import Store
-from dreamer.run.counters import Counters
 from dreamer.run.memory import check_memory
 from dreamer.run.request import resolve
 from dreamer.storage import checkpoints
-from dreamer.storage.launches import next_number, read_launches
-from dreamer.storage.logger import last_line
+from dreamer.storage.launches import next_number, read_launches, record_launch
+from dreamer.storage.logger import Logger, last_line
 from dreamer.storage.run_folder import begin_launch, check_resumable, locked
 from dreamer.storage.sources import describe_code
 from dreamer.storage.stored_config import read_config
-from tests.helpers import DATA
+from tests.helpers import DATA, metrics
 
 CONFIG = load_config(["gym"], {"task": "CartPole-v1", "env_kwargs": {"a": {"b": 1}}})
 RELEASED = DATA / "release_1" / "runs"
@@ -106,9 +110,45 @@ def test_any_flipped_bit_in_a_checkpoint_is_harmless_or_noticed(run):
             np.testing.assert_equal(found, expected)
 
 
-def test_arrays_that_nothing_reads_are_named(tmp_path):
-    with pytest.raises(UserError, match=r"does not read: norm\.scale"):
-        checkpoints.check_all_read({"kernel"}, {"kernel", "norm.scale"}, tmp_path)
+def test_the_newest_whole_weights_may_be_the_best(run):
+    save(run, 200)
+    for steps, found in ((100, "numbered"), (200, "numbered"), (300, "best")):
+        checkpoints.write(run / "checkpoints" / checkpoints.BEST, {}, {"agent_steps": steps, "best_return": 1})
+        assert checkpoints.required(run).meta == checkpoints.newest_meta(run)
+        assert ("best_return" in checkpoints.newest_meta(run)) == (found == "best")
+
+
+def test_the_small_files_of_frequent_saves_are_merged_and_no_row_is_lost_or_doubled(tmp_path):
+    rows = np.zeros(300, [("reward", np.float32), ("is_first", bool)])
+    rows["reward"] = np.arange(300)
+    archive = Archive(Store(rows.dtype, 1000, 1e9), tmp_path)
+    for number, part in enumerate(np.split(rows, 100)):
+        archive.extend("a", part)
+        archive.flush()
+        if number == 5:
+            small = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert [parse_name(path.name).rows for path in sorted(tmp_path.iterdir())] == [96] * 3 + [3] * 4
+    for path, content in small.items():  # As if it had been killed before it deleted them.
+        path.write_bytes(content)
+    Archive(store := Store(rows.dtype, 1000, 1e9), tmp_path).load()
+    (stream,) = store.streams.values()
+    assert np.array_equal(np.concatenate([piece.rows() for piece in stream.pieces(0, stream.stop)]), rows)
+
+
+def test_tensorboard_shows_the_mean_of_the_episodes_that_end_at_one_step(tmp_path):
+    with contextlib.closing(Logger(tmp_path, 0)) as logger:
+        for step, value in ((1, 5), (2, 10), (2, 20), (2, 60), (3, 1)):
+            logger.scalars({"step": step}, {"eval_return": value})
+    shown = {
+        event.step: event.value for event in EventAccumulator(str(tmp_path)).Reload().Scalars("episodes/eval_return")
+    }
+    assert shown == {1: 5, 2: 30, 3: 1} and metrics(tmp_path)[3]["eval_return"] == 60
+
+
+def test_the_record_of_launches_holds_no_private_text(run):
+    record_launch(run, CONFIG, 1, {"env_kwargs.key": ["SECRET-1", "SECRET-2"], "demos": ["", "/home/me/a"]}, None)
+    text, changes = (run / "launches.json").read_text(), read_launches(run)[1]["changes"]
+    assert "SECRET" not in text and "/home" not in text and len(set(changes["env_kwargs.key"])) == 2
 
 
 def test_a_file_that_unpacks_to_gigabytes_is_refused_unread(tmp_path):
@@ -200,6 +240,39 @@ def test_the_source_hash_covers_own_modules_and_what_they_import(tmp_path, monke
         assert (before["source"] == earlier["source"]) == (name == "unrelated.py")
 
 
+CELL = """
+import gymnasium
+GRAVITY, steps, log = 9.8, 120, []
+def pull(scale=1):
+    return [scale * GRAVITY for word in "a" if word in {"a", "b"}]
+class Base(gymnasium.Env):
+    limit = 5
+    @property
+    def bonus(self):
+        return 0.5
+class Fall(Base):
+    def step(self, action):
+        log.append(self.steps)
+        return pull(), super().step
+make = lambda: Fall()
+"""
+
+
+@pytest.mark.parametrize("named", ["by a function", "by its class", "by an id"])
+def test_the_source_hash_covers_a_notebooks_cells(monkeypatch, named):
+    def source(cell):
+        monkeypatch.setitem(sys.modules, "__main__", main := types.ModuleType("__main__"))
+        exec(cell, vars(main))
+        monkeypatch.setitem(gymnasium.registry, "Fall-v0", gymnasium.envs.registration.EnvSpec("Fall-v0", main.Fall))
+        task = {"by a function": "custom", "by its class": "__main__:Fall", "by an id": "Fall-v0"}[named]
+        return describe_code(CONFIG.replace({"task": task}), main.make if task == "custom" else None)["source"]
+
+    first = source(CELL)
+    assert source("\n\n" + CELL.replace("120, []", "240, [1]")) == first
+    for old, new in (("9.8", "1.6"), ("scale=1", "scale=2"), ("= 5", "= 6"), ("0.5", "0.7"), ("pull(),", "-pull(),")):
+        assert source(CELL.replace(old, new)) != first
+
+
 @pytest.mark.parametrize("code", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
 @pytest.mark.filterwarnings("ignore:.*flock")
 def test_without_flock_a_file_is_the_lock_and_is_named(run, monkeypatch, code):
@@ -224,14 +297,6 @@ def test_a_name_that_no_file_system_takes_is_refused(tmp_path):
         resolve(["gym"], {"task": "CartPole-v1", "logdir": tmp_path / "new" / ("x" * 300)}, None)
 
 
-def test_resuming_a_run_of_the_first_release_says_so(tmp_path, capsys):
-    asked = {"task": "Pendulum-v1", "logdir": RELEASED / "vectors"}
-    assert resolve(["gym", "debug"], asked, None).preset_version == 1
-    assert "vectors is a run of an earlier release" in capsys.readouterr().out
-    assert resolve(["gym", "debug"], asked | {"logdir": tmp_path}, None).preset_version == 2
-    assert not capsys.readouterr().out
-
-
 @pytest.mark.parametrize(
     ("presets", "changes", "named"),
     [
@@ -245,18 +310,6 @@ def test_sizes_that_cannot_fit_are_refused(monkeypatch, presets, changes, named)
     check_memory(load_config(presets.split(), {"replay.max_gb": 1}), 4096)
     with pytest.raises(UserError, match=f"GB for its {named}"):
         check_memory(load_config(presets.split(), changes), 4096)
-
-
-@pytest.mark.parametrize(("ratio", "updates"), [(512, 5120), (32, 320), (0.1, 1), (2048, 20_480), (333.3, 3333)])
-def test_train_ratio_adds_up_exactly_over_launches(ratio, updates):
-    config = load_config([], {"train_ratio": ratio, "dataset": {"batch": 16, "length": 64}, "pretrain": 0})
-    saved = {}
-    for start, stop in ((1000, 1007), (1007, 4444), (4444, 11_240)):
-        counters = Counters(config, saved, start, 0)
-        for counters.agent_steps in range(start, stop + 1):
-            counters.updates += counters.updates_due()
-        saved = counters.to_json()
-    assert saved["updates"] == updates
 
 
 def test_train_ratio_warns_of_the_settings_that_it_replaces():

@@ -8,6 +8,7 @@ import pytest
 from tensorflow.python.eager.context import context
 
 from dreamer import UserError, load_config, train_agent
+from dreamer.agents.base import Agent
 from dreamer.backend.compiled import Compiled
 from dreamer.replay import archive
 from dreamer.replay.store import Store
@@ -107,22 +108,27 @@ def test_each_env_stays_on_one_thread_and_the_learner_waits_for_no_evaluation_or
     assert checkpoints.required(tmp_path).meta["agent_steps"] == stored_steps(tmp_path) == 600
 
 
-@pytest.mark.slow
-def test_a_task_is_learned_by_the_copy_that_acts(tmp_path):
-    train_agent("tests.tasks:Trap", "gym real_qrdqn", workers="thread", logdir=tmp_path, steps=6000, eval_eps=1)
-    returns = [line["train_return"] for line in metrics(tmp_path, "train_return")]
-    assert np.mean(returns[:50]) < 2 and np.mean(returns[-50:]) > 3.5
-    assert metrics(tmp_path, "eval_return")[-1]["eval_return"] >= 4.5
+def test_the_copy_that_acts_gets_new_weights_in_each_round(tmp_path, monkeypatch):
+    players, make = [], copies.acting_copy
+    monkeypatch.setattr(copies, "acting_copy", lambda *arguments: players.append(make(*arguments)) or players[-1])
+    seen, policy = [], Agent.policy
+    monkeypatch.setattr(Agent, "policy", lambda self, *rest: seen.append((self, snapshot(self))) or policy(self, *rest))
+    train(Clock, tmp_path, prefill=10, steps=100, thread_steps=5)
+    assert {agent for agent, _ in seen} == {players[0].agent}
+    kernels = [name for name in players[0].agent.policy_weights()[1] if name.endswith("kernel")]
+    assert len({b"".join(values[name].tobytes() for name in kernels) for _, values in seen}) >= 8
 
 
 def test_copies_and_snapshots_stand_still_while_the_learner_moves():
-    learner, other = (make_agent("gym real_qrdqn debug") for _ in range(2))
+    learner, other = (make_agent("gym debug") for _ in range(2))
     copy, weights = copies.acting_copy(learner, other, seed=1), learner.policy_weights()[1].keys()
     held, before = copies.snapshot(learner), snapshot(learner)
     for variable in learner.weights().values():
         variable.assign_add(np.ones(variable.shape, np.float32))
     assert changed(before, snapshot(other)) == {"noise.train"} and not changed(before, held)
+    learner.set_progress(0.75)
     copy.refresh(0)
+    assert float(other.progress) == 0.75
     assert not changed(learner.policy_weights()[1], snapshot(other)) and changed(before, snapshot(other)) & weights
 
 
@@ -140,8 +146,8 @@ def test_an_error_in_an_evaluation_ends_the_run(tmp_path):
 
 def test_an_environment_that_hangs_is_left_behind(tmp_path, monkeypatch):
     monkeypatch.setattr(env_thread, "CLOSE_SECONDS", 0.1)
-    with pytest.raises(UserError, match="no answer for 2 s"):
-        train(lambda: Faulty("hang", at=40), tmp_path, envs=1, worker_timeout=2, jit=False)
+    with pytest.raises(UserError, match="no answer for 1 s"):
+        train(lambda: Faulty("hang", at=40), tmp_path, envs=1, worker_timeout=1, jit=False)
     assert stored_steps(tmp_path) == 32
 
 

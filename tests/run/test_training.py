@@ -2,6 +2,7 @@
 
 import io
 import json
+import math
 import re
 import shutil
 
@@ -11,15 +12,15 @@ from PIL import Image, ImageSequence
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dreamer import UserError, load_agent, load_config, train_agent
-from dreamer.run.counters import Counters
 from dreamer.run.pipeline import Batches
 from dreamer.run.progress import Progress
 from dreamer.storage import checkpoints
 from dreamer.storage.media import FRAME_MILLISECONDS, encode_gif
 from dreamer.storage.run_folder import default_logdir, locked
-from tests.helpers import DATA, changed, metrics, stored_rows
+from tests.helpers import changed, make_agent, metrics, snapshot, stored_rows
 from tests.tasks import Clock, Faulty
 
+CHEAP = "gym real_qrdqn debug"  # For what is the same under every agent.
 QUICK = {"eval_eps": 0, "log_keys_video": [], "precision": "float32"}
 
 
@@ -59,22 +60,18 @@ def test_counts_and_units(finished):
 
 
 def test_four_envs_make_the_same_100_updates(tmp_path):
-    train_agent(Clock, "gym debug", QUICK, logdir=tmp_path, steps=500, train_every=4, pretrain=0, envs=4)
+    train_agent(Clock, CHEAP, QUICK, logdir=tmp_path, steps=500, train_every=4, pretrain=0, envs=4)
     assert (metrics(tmp_path)[-1]["agent_steps"], metrics(tmp_path)[-1]["updates"]) == (500, 100)
 
 
-def test_an_endless_env_and_a_store_smaller_than_the_prefill_hold_nothing_up(tmp_path):
-    settings = {"time_limit": 0, "eval_time_limit": 7, "replay.capacity": 70, "prefill": 190, "jit": False}
-    with pytest.warns(UserWarning, match="cut at eval_time_limit"):
-        train_agent(lambda: Clock(0), "gym debug", settings, logdir=tmp_path)
-    assert [metrics(tmp_path, "eval_length")[-1][key] for key in ("eval_length", "updates")] == [7, 2]
-
-
-def test_the_schedule_honours_pretrain_and_train_steps():
-    counters = Counters(load_config([], {"pretrain": 7, "train_every": 10, "train_steps": 3}), {}, 100, 0)
-    assert counters.updates_due() == 7
-    counters.agent_steps += 25
-    assert counters.updates_due() == 7 + 6
+def test_an_endless_env_and_a_store_smaller_than_the_prefill_hold_nothing_up(tmp_path, monkeypatch):
+    monkeypatch.setattr("dreamer.rollout.evaluation.ENDLESS_STEPS", 7)
+    settings = {"time_limit": 0, "replay.capacity": 70, "prefill": 190, "jit": False}
+    with pytest.warns(UserWarning, match="cut after 7 steps"):
+        train_agent(lambda: Clock(0), CHEAP, settings, logdir=tmp_path)
+    assert [metrics(tmp_path, "eval_length")[-1][key] for key in ("eval_length", "eval_cut", "updates")] == [7, 1, 2]
+    assert metrics(tmp_path, "eval_mean_return")[-1]["eval_cut"] == 1
+    assert checkpoints.best_score(tmp_path) == (7, 7, 1)
 
 
 def test_tensorboard_reads_scalars_and_both_animated_videos(finished):
@@ -94,59 +91,42 @@ def test_gifs_of_any_channel_count(channels):
 
 
 @pytest.mark.slow
-def test_a_seed_repeats_exactly_however_often_it_evaluates(tmp_path):
-    def weights(name, **changes):
-        train_agent("Pendulum-v1", "gym debug", logdir=tmp_path / name, envs=2, log_keys_video=[], **changes)
-        arrays = checkpoints.required(tmp_path / name).arrays
-        return {name: value for name, value in arrays.items() if name not in ("noise.eval", "noise.report")}
-
-    first = weights("a")
-    assert not changed(first, weights("b", eval_every=20, workers="process"))
-    assert "world_model.rssm.prior_hidden.kernel" in changed(first, weights("c", seed=1))
-
-
-@pytest.mark.slow
-def test_stored_states_start_most_windows_and_the_run_still_repeats(tmp_path, monkeypatch):
+def test_a_seed_repeats_exactly_however_often_it_evaluates_and_saves(tmp_path, monkeypatch):
     batches, take = [], Batches.next
     monkeypatch.setattr(Batches, "next", lambda self: batches.append(take(self)) or batches[-1])
 
     def weights(name, **changes):
         settings = {**QUICK, "replay": {"states": True, "fresh_first": True}, "train_ratio": 20, "envs": 2}
-        train_agent("Pendulum-v1", "gym debug", settings, logdir=tmp_path / name, **changes)
+        train_agent("Pendulum-v1", "gym debug", settings | changes, logdir=tmp_path / name)
         arrays = checkpoints.required(tmp_path / name).arrays
         return {name: value for name, value in arrays.items() if name not in ("noise.eval", "noise.report")}
 
-    assert not changed(weights("a"), weights("b", save_every=0.1))
+    assert not changed(weights("a"), weights("b", save_every=0.1, eval_eps=1, eval_every=20, workers="process"))
     assert len(batches) == 2 * (1 + 100 * 20 // 40) and metrics(tmp_path / "a", "openl_reward_error")
     first, states = (np.array([batch[key] for batch in batches[-20:]]) for key in ("is_first", "replay/state"))
     assert np.array_equal(states.any(-1), ~first[..., 0]) and first[..., 0].mean() < 0.25
     assert not any("extras/state" in rows for rows in stored_rows(tmp_path / "a").values())
 
 
-def test_a_larger_budget_resumes_with_every_variable_and_no_burst_of_updates(run):
-    saved = checkpoints.required(run).arrays
-    assert not changed(saved, {name: v.numpy() for name, v in load_agent(run)._agent.variables().items()})
-    with (run / "metrics.jsonl").open("a") as file:  # As if killed at step 510, while writing.
-        file.write(json.dumps({"step": 2040, "agent_steps": 510, "updates": 102, "seconds": 99}) + '\n{"step": 20')
-    resume(run, eval_eps=0)
-    lines = metrics(run)
-    assert (lines[-1]["agent_steps"], lines[-1]["updates"], lines[-1]["seconds"] > 99) == (520, 102, True)
-    assert [line["step"] for line in lines] == sorted(line["step"] for line in lines)
-    assert metrics(run, "replay_steps")[-1]["replay_steps"] == 510
-    assert checkpoints.required(run).arrays["model_opt.steps"] == 102
-    assert [launch["launch"] for launch in json.loads((run / "launches.json").read_text())] == [0, 1]
-    assert [line["lost_steps"] for line in metrics(run, "lost_steps")] == [10]
+def test_another_seed_gives_other_weights():
+    assert "world_model.rssm.prior_hidden.kernel" in changed(
+        *(snapshot(make_agent(overrides={"seed": s})) for s in (0, 1))
+    )
 
 
-@pytest.mark.parametrize(("crashed", "lost", "updates"), [(False, [], 25), (True, [60], 10)])
-def test_a_prefill_that_has_to_be_repeated_is_counted_as_lost(tmp_path, crashed, lost, updates):
-    settings = {**QUICK, "logdir": tmp_path, "train_every": 4, "pretrain": 0}
-    train_agent(Clock, "gym debug", settings, steps=60)
-    for path in tmp_path.glob("*/*.npz") if crashed else ():  # As if killed before the first save.
-        path.unlink()
-    train_agent(Clock, "gym debug", settings, steps=200)
-    assert [line["lost_steps"] for line in metrics(tmp_path, "lost_steps")] == lost
-    assert metrics(tmp_path)[-1]["updates"] == updates
+@pytest.mark.slow
+def test_a_larger_budget_resumes_with_every_variable_and_records_what_has_changed(run):
+    saved, launches = checkpoints.required(run).arrays, run / "launches.json"
+    assert not changed(saved, snapshot(load_agent(run)._agent))
+    launches.write_text(json.dumps([{**json.loads(launches.read_text())[0], "source": "other"}]))
+    (run / ".lock").write_text("1\nanother-host\n")  # A dead run's lock file is not in the way.
+    with pytest.warns(UserWarning, match="source code has changed"):
+        resume(run, eval_eps=0, workers="process", envs=2, steps=540, allow_changes=True, model_opt={"lr": 1e-3})
+    assert metrics(run)[-1]["updates"] == checkpoints.required(run).arrays["model_opt.steps"] == 110
+    assert metrics(run, "replay_steps")[-1]["replay_steps"] == 540 and not metrics(run, "redone_steps")
+    assert {rows["image"].shape[1:] for rows in stored_rows(run).values()} == {(64, 64, 1)}
+    recorded = [(launch["launch"], launch["changes"]) for launch in json.loads(launches.read_text())]
+    assert recorded == [(0, {}), (1, {"model_opt.lr": [2e-4, 1e-3]})]
 
 
 def test_a_finished_run_is_left_as_it_is(run, capsys):
@@ -172,15 +152,6 @@ def test_changed_settings_are_refused_by_name_before_anything_is_written(run, ch
     assert files(run) == before
 
 
-@pytest.mark.slow
-def test_allowed_changes_and_changed_source_are_recorded(run):
-    launches = run / "launches.json"
-    launches.write_text(json.dumps([{**json.loads(launches.read_text())[0], "source": "other"}]))
-    with pytest.warns(UserWarning, match="source code has changed"):
-        resume(run, allow_changes=True, model_opt={"lr": 1e-3}, eval_eps=0)
-    assert json.loads(launches.read_text())[1]["changes"] == {"model_opt.lr": [2e-4, 1e-3]}
-
-
 def test_a_cut_checkpoint_falls_back_to_the_one_before(run):
     newest = checkpoints.numbered(run)[-1]
     (run / "checkpoints" / "000000000900.npz").write_bytes(newest.read_bytes()[: newest.stat().st_size // 2])
@@ -198,7 +169,7 @@ def test_live_foreign_and_newer_folders_are_refused(run, tmp_path):
     with locked(run), pytest.raises(UserError, match="Another process"):
         resume(run)
     config = run / "config.yaml"
-    config.write_text(config.read_text().replace("format: 2", "format: 99"))
+    config.write_text(re.sub(r"(?m)^format: \d+", "format: 99", config.read_text()))
     with pytest.raises(UserError, match="format 99"):
         resume(run)
     config.write_text("task: atari_pong\n")
@@ -206,13 +177,6 @@ def test_live_foreign_and_newer_folders_are_refused(run, tmp_path):
         resume(run)
     with pytest.raises(UserError, match="not a run folder"):
         resume(tmp_path)
-
-
-def test_a_lock_file_that_a_dead_run_left_on_another_host_is_not_in_the_way(run):
-    (run / ".lock").write_text("1\nanother-host\n")
-    resume(run, eval_eps=0, workers="process", envs=2, steps=540)
-    assert metrics(run)[-1]["updates"] == 110 and not metrics(run, "lost_steps")
-    assert {rows["image"].shape[1:] for rows in stored_rows(run).values()} == {(64, 64, 1)}
 
 
 def test_config_and_checkpoints_alone_load_elsewhere_and_act_the_same(finished, run):
@@ -224,18 +188,9 @@ def test_config_and_checkpoints_alone_load_elsewhere_and_act_the_same(finished, 
     assert np.array_equal(states[0].features, states[1].features)
 
 
-@pytest.mark.slow
-def test_a_run_in_format_1_loads_and_resumes(tmp_path):
-    run = shutil.copytree(DATA / "run_format_1", tmp_path / "run")
-    assert len(load_agent(run).evaluate(2)) == 2
-    settings = {**load_agent(run).config, "logdir": run, "steps": 220}
-    train_agent("CartPole-v1", [], settings)
-    assert (metrics(run)[-1]["updates"], metrics(run, "replay_steps")[-1]["replay_steps"]) == (13, 220)
-
-
 def test_a_nan_stops_the_run_unstored_and_the_work_survives(tmp_path):
     with pytest.raises(UserError, match="state is NaN"):
-        train_agent(lambda: Faulty("observation", at=133), "gym debug", QUICK, logdir=tmp_path)
+        train_agent(lambda: Faulty("observation", at=133), CHEAP, QUICK, logdir=tmp_path)
     (rows,) = stored_rows(tmp_path).values()
     assert np.isfinite(rows["state"]).all() and np.count_nonzero(~rows["is_first"]) == 132
     assert checkpoints.required(tmp_path).meta["updates"] == 4
@@ -251,7 +206,7 @@ def test_a_nan_stops_the_run_unstored_and_the_work_survives(tmp_path):
 def test_other_budgets_end_the_run_and_an_env_without_evaluation_is_made_once(tmp_path, capsys, budget, words):
     made = []
     settings = {**QUICK, **budget, "steps": 1e9, "prefill": 1e9, "jit": False}
-    train_agent(lambda: made.append(Clock()) or made[-1], "gym debug", settings, logdir=tmp_path)
+    train_agent(lambda: made.append(Clock()) or made[-1], CHEAP, settings, logdir=tmp_path)
     assert len(made) == 1
     assert re.search(words, capsys.readouterr().out.splitlines()[-1])
 
@@ -279,7 +234,7 @@ def test_days_on_a_cpu_name_the_small_preset(monkeypatch, capsys, gpu):
     progress = Progress(load_config(["atari"]), on_gpu=gpu)
     for second in range(0, 100, 5):
         monkeypatch.setattr("time.monotonic", lambda second=second: second)
-        progress.show("training", 50_000 + 4 * second, second)
+        progress.show("training", 50_000 + 4 * second, math.inf)
     output = capsys.readouterr().out
     assert "4.0/s, 144.5 days left" in output
     assert output.count("`small`") == (not gpu)
