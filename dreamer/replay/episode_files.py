@@ -4,6 +4,7 @@ import math
 import re
 import warnings
 import zipfile
+from collections import Counter
 from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -38,6 +39,20 @@ def parse_name(name: str) -> EpisodeFile | None:
     return EpisodeFile(int(match[1]), match[2], *map(int, match.groups()[2:])) if match else None
 
 
+def named_files(folder: Path) -> set[EpisodeFile]:
+    return set(filter(None, (parse_name(path.name) for path in folder.glob("*.npz"))))
+
+
+def list_files(folder: Path) -> list[EpisodeFile]:
+    """A run's files, oldest first, without those whose rows a merged one holds. A crash may leave such files behind."""
+    files, reached = [], Counter[str]()
+    for file in sorted(named_files(folder), key=lambda file: (file.start, -file.rows)):
+        if file.start + file.rows > reached[file.stream]:
+            files.append(file)
+            reached[file.stream] = file.start + file.rows
+    return sorted(files)
+
+
 def write_rows(path: Path, rows: np.ndarray) -> None:
     """As numpy.savez_compressed does, which has no choice of the level."""
     with atomic_write(path) as output, zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=LEVEL) as file:
@@ -49,12 +64,11 @@ def write_rows(path: Path, rows: np.ndarray) -> None:
 def find_files(folder: Path) -> list[Path]:
     """The files of a run folder, or of a folder of .npz files, in the order of their names."""
     place = folder / "episodes" if (folder / "episodes").is_dir() else folder
-    paths = []
-    for path in sorted(place.glob("[!.]*.npz")):
-        if parse_name(path.name) or not (folder / "config.yaml").is_file():
-            paths.append(path)
-        else:
+    paths = sorted(place.glob("[!.]*.npz"))
+    if place.name == "episodes" and (place.parent / "config.yaml").is_file():
+        for path in (path for path in paths if not parse_name(path.name)):
             warnings.warn(f"Skipped {path}, which its run did not write.", stacklevel=2)
+        paths = [place / file.name() for file in list_files(place)]
     if not paths:
         raise UserError(f"{folder} holds no episodes. Name a run folder, or a folder of .npz files.")
     return paths

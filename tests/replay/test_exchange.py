@@ -113,6 +113,17 @@ def test_saved_episodes_go_to_the_home_folder_and_come_back(tmp_path, monkeypatc
         check_empty(Path("~/demos"))
 
 
+def test_rows_that_a_merged_file_holds_too_are_read_once(tmp_path):
+    (tmp_path / "episodes").mkdir()
+    (tmp_path / "config.yaml").touch()
+    rows = np.zeros(4, SPACES.row_type())
+    rows["reward"], rows["is_first"][0] = np.arange(4), True
+    for stop in (2, 4):
+        write_rows(tmp_path / "episodes" / EpisodeFile(stop, "env0", 0, stop, stop).name(), rows[:stop])
+    for folder in (tmp_path, tmp_path / "episodes"):
+        assert [episode["reward"].tolist() for episode in load_episodes(folder, partial=True)] == [[0, 1, 2, 3]]
+
+
 def test_the_rows_of_an_episode_that_spans_files_are_copied_a_fixed_number_of_times(tmp_path, monkeypatch):
     rows = np.zeros(60, SPACES.row_type())
     rows["reward"], rows["is_first"][0], rows["is_last"][-1] = np.arange(60), True, True
