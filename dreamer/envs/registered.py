@@ -5,6 +5,7 @@ import functools
 import re
 import sys
 from collections.abc import Callable, Mapping
+from types import ModuleType
 from typing import Any
 
 import gymnasium
@@ -18,11 +19,16 @@ from dreamer.envs.factories import makes_env
 from dreamer.envs.rendering import prepare_rendering
 
 
-def lookup(task: str) -> EnvSpec | Callable[..., Any]:
-    """The registry's entry for `Id` or `module:Id`, or else the class or function that `module:name` names."""
+def import_task(task: str) -> tuple[ModuleType | None, str]:
+    """Import what registers or defines the task. Returns any module that it names, and the name to look up."""
     prepare_rendering()
     module_name, _, name = register_suite(task).rpartition(":")
-    module = import_module(module_name) if module_name else None
+    return import_module(module_name) if module_name else None, name
+
+
+def lookup(task: str) -> EnvSpec | Callable[..., Any]:
+    """The registry's entry for `Id` or `module:Id`, or else the class or function that `module:name` names."""
+    module, name = import_task(task)
     if spec := _newest(name, gymnasium.registry):
         return spec
     if callable(found := getattr(module, name, None)):

@@ -87,8 +87,8 @@ def portable_factory(config: Config, factory: EnvFactory | None) -> EnvFactory |
 
 
 def _after_registering(specs: Sequence[EnvSpec], task: str, factory: EnvFactory | None, /, **kwargs: Any) -> Any:
-    if factory is None and ":" in task:
-        registered.lookup(task)  # Its module registers first, or Gymnasium would warn of ids that are overridden.
+    if factory is None:
+        registered.import_task(task)  # Its module registers first, or Gymnasium would warn of ids that are overridden.
     for spec in specs:
         gymnasium.registry.setdefault(spec.id, spec)
     return factory(**kwargs) if factory else registered.construct(registered.lookup(task), **kwargs)

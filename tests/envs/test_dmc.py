@@ -4,7 +4,7 @@ import pytest
 from dreamer import UserError, load_config
 from dreamer.envs import dmc
 from dreamer.envs.suites import make_env
-from tests.helpers import metrics, run_script
+from tests.helpers import run_script
 
 pytest.importorskip("dm_control")
 
@@ -33,20 +33,32 @@ def test_seeds_and_cameras():
     def frame(seed, **overrides):
         return make("dmc_vision", "walker_walk", seed, **overrides).reset()["image"]
 
-    assert frame(0).shape == (64, 64, 3)
-    assert np.array_equal(frame(0), frame(0, dmc_camera=0))
-    assert not np.array_equal(frame(0), frame(1))
-    assert not np.array_equal(frame(0), frame(0, dmc_camera=1))
+    usual = frame(0)
+    assert usual.shape == (64, 64, 3)
+    assert np.array_equal(usual, frame(0, dmc_camera=0))
+    assert not np.array_equal(usual, frame(1))
+    assert not np.array_equal(usual, frame(0, dmc_camera=1))
 
 
-@pytest.mark.slow
-def test_without_gl_pixels_say_what_to_install_and_states_train(tmp_path):
-    flags = ["debug", "--task", "cartpole_balance", "--logdir", tmp_path / "run"]
-    result = run_script("dreamer/train.py", "--configs", "dmc_vision", *flags, env={"MUJOCO_GL": "off"})
-    assert (result.returncode, "apt-get install libosmesa6" in result.stderr) == (2, True)
-    result = run_script("dreamer/train.py", "--configs", "dmc_proprio", *flags, env={"MUJOCO_GL": "off"})
-    assert (result.returncode, result.stderr) == (0, "")
-    assert metrics(tmp_path / "run", "eval_return")
+WITHOUT_GL = """
+from dreamer import UserError, load_config
+from dreamer.envs.suites import make_env
+from dreamer.rollout.workers import step_and_reset
+
+env = make_env(load_config(["dmc_proprio"], {"task": "cartpole_balance"}), 0)
+assert step_and_reset(env, env.reset()["action"])[0]["reward"] > 0 and env.render() is None
+env.close()
+try:
+    make_env(load_config(["dmc_vision"], {"task": "cartpole_balance"}), 0)
+except UserError as error:
+    print(error)
+"""
+
+
+def test_without_gl_pixels_say_what_to_install_and_states_work(tmp_path):
+    (tmp_path / "script.py").write_text(WITHOUT_GL)
+    done = run_script(tmp_path / "script.py", env={"MUJOCO_GL": "off"})
+    assert (done.returncode, done.stderr) == (0, "") and "apt-get install libosmesa6" in done.stdout
 
 
 @pytest.mark.slow

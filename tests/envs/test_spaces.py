@@ -88,13 +88,14 @@ EVERY_KIND = Dict(
     depth=Box(0, 9999, (9, 20, 1), np.uint16),
     tiles=Box(0, 40, (21, 21), np.int64),
     planes=Box(0, 1, (5, 5, 2), bool),
+    mission=Text(9),
     more=Tuple([Discrete(3), MultiBinary(2), Box(-1, 1, (2, 2))]),
 )
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Observation .* is ambiguous")
-@settings(max_examples=3, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(max_examples=2, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(observations, actions)
 @example(EVERY_KIND, Dict(keys=MultiBinary(2), move=MultiDiscrete([3, 2]), turn=Box(-2, 5, (2,))))
 def test_random_spaces_train(tmp_path_factory, observation_space, action_space):

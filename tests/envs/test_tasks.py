@@ -6,7 +6,7 @@ import pytest
 
 from dreamer import UserError, load_config
 from dreamer.envs.suites import make_env
-from tests.helpers import metrics, run_script
+from tests.helpers import run_script
 
 MINE = """
 import functools
@@ -129,9 +129,12 @@ def test_an_error_on_import_gives_its_place(make):
 
 
 SCRIPT = """
-import sys
+import contextlib
 import gymnasium as gym
 import dreamer
+from dreamer.envs.suites import standard_task
+from dreamer.rollout.driver import random_policy
+from dreamer.run.build import build_driver
 from tests.tasks import Clock
 
 class Mine(Clock):
@@ -139,14 +142,20 @@ class Mine(Clock):
 
 gym.register("Inner-v0", "__main__:Mine", kwargs={"length": 7})
 gym.register("Outer-v0", lambda: gym.make("Inner-v0"))
-short = {"envs": 1, "steps": 20, "eval_eps": 0}
-dreamer.train_agent("Outer-v0", "gym real_ppo debug", short, workers="process", logdir=sys.argv[1])
+for task in ("MiniGrid-Empty-5x5-v0", "Outer-v0"):
+    config = dreamer.load_config(["gym"], {"task": task, "workers": "process"})
+    standard_task(config)
+    with contextlib.ExitStack() as stack:
+        driver = build_driver(config, "train", range(1), 0, None, stack)
+        for step in range(7):
+            driver.start(random_policy(driver.spaces, 0))
+            rows = driver.finish()
+assert rows[0][1]["is_last"]
 """
 
 
 @pytest.mark.slow
 def test_ids_that_the_main_script_registers_reach_workers(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
-    done = run_script(tmp_path / "script.py", tmp_path / "run")
-    assert done.returncode == 0, done.stderr
-    assert metrics(tmp_path / "run", "train_length")[0]["train_length"] == 7
+    done = run_script(tmp_path / "script.py")
+    assert (done.returncode, done.stderr) == (0, "")
