@@ -22,9 +22,11 @@ DM_CONTROL = [
 ENVIRONMENTS = {
     "box2d": ["gymnasium[box2d]>=1.4"],
     "crafter": ["crafter>=1.8"],
+    "highway": ["highway-env>=1.12"],
     "minatar": ["MinAtar>=1.0.15"],
     "minigrid": ["minigrid>=3"],
     "mujoco": ["gymnasium[mujoco]>=1.4"],
+    "robotics": ["gymnasium-robotics>=1.4"],
     "old-gym": ["shimmy>=2", "gym>=0.26"],  # Shimmy's own extra for gym would hold numpy below 2.
 }
 TRACKERS = {"mlflow": ["mlflow-skinny>=3", "alembic", "sqlalchemy"], "wandb": ["wandb>=0.20"]}
@@ -41,7 +43,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["dreamer", "dreamer.*"]),
     package_data={
-        "dreamer": ["py.typed", "analysis/*.csv", "config/*.yaml", "*.pyi", "*/*.pyi"],
+        "dreamer": ["py.typed", "analysis/*.csv", "*.pyi", "*/*.pyi"],
         "dreamer.play": ["static/*", "boxing/*.*", "boxing/checkpoints/*.npz"],
     },
     cmdclass={"build_py": BuildWithConfigs},

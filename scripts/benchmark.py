@@ -120,9 +120,13 @@ def time_parts(agent: Any, batch: Any, repeats: int) -> Figures:
     """Each part of a Dreamer's update as a graph of its own, with its gradients."""
     import tensorflow as tf
 
+    from dreamer.trajectory import Carry
+
     model, noise = agent.world_model, agent.context.noise
     signature = tf.TensorSpec.from_tensor
-    embed, features, *_ = agent.compile(lambda batch: model.observe(batch, noise), agent.batch_signature())(batch)
+    embed, features, _, _, cache = agent.compile(lambda batch: model.observe(batch, noise), agent.batch_signature())(
+        batch
+    )
 
     def gradients(function: Callable) -> Callable:
         def part(*inputs: Any) -> list:
@@ -134,18 +138,17 @@ def time_parts(agent: Any, batch: Any, repeats: int) -> Figures:
         return part
 
     def dynamics(batch: Any, embed: tf.Tensor) -> tuple:
-        start = model.rssm.state(tf.zeros((embed.shape[0], model.size)))
-        states, posterior = model.rssm.observe(start, batch["action"], embed, batch["is_first"], noise)
-        return states, posterior, model.rssm.prior(states.deter)
+        start = model.rssm.initial(embed.shape[0])
+        return model.rssm.observe(start, batch["action"], embed, batch["is_first"], noise)
 
     heads = [head for head in (model.reward, model.discount) if head]
     parts = {
-        "encoder": (gradients(lambda batch: model.encoder(model.scale(batch))),),
+        "encoder": (gradients(lambda batch: model.encoder(model.scaling(batch))),),
         "rssm": (gradients(dynamics), embed),
         "decoder": (gradients(lambda _, features: model.decoder(features)), features),
         "heads": (gradients(lambda _, features: [head(features) for head in heads]), features),
         "model_optimizer": (lambda _: agent.model_opt.apply(tf.nest.map_structure(tf.identity, model.weights())),),
-        "behavior": (agent.learn_behaviors, features),
+        "behavior": (lambda batch, features: agent.learn_behaviors(batch, Carry(features, cache)), features),
     }
     figures = {}
     if model.decoder is None:

@@ -10,6 +10,7 @@ import psutil
 from gymnasium import spaces
 
 from dreamer import load_config
+from dreamer.common.shapes import Shape
 from dreamer.config.parts import make_part
 from dreamer.envs.spaces import Spaces
 from dreamer.nets.decoders import FeatureSizes
@@ -28,12 +29,17 @@ def make_agent(presets="gym debug", overrides=None, observation=VECTOR, action=D
     return build_agent(config, Spaces(observation, action, config.render_size))
 
 
+def as_shapes(shapes):
+    return {key: shape if isinstance(shape, Shape) else Shape(shape) for key, shape in shapes.items()}
+
+
 def make_encoder(context, config, shapes):
-    return make_part(config, "encoder.type", context, shapes)
+    return make_part(config, "encoder.type", context, as_shapes(shapes))
 
 
 def make_decoder(context, config, shapes, inputs):
-    return make_part(config, "decoder.type", context, shapes, FeatureSizes(inputs // 2, inputs - inputs // 2, inputs))
+    sizes = FeatureSizes(inputs // 2, inputs - inputs // 2, inputs)
+    return make_part(config, "decoder.type", context, as_shapes(shapes), sizes)
 
 
 def random_batch(agent, seed=0):
@@ -48,6 +54,8 @@ def random_batch(agent, seed=0):
     batch = {key: np.ascontiguousarray(rows[key]) for key in row.names}
     if agent.stored_state_size:
         batch["replay/state"] = np.zeros((len(rows), agent.stored_state_size), np.float16)
+    if agent.config.replay.prioritize_rewards:
+        batch["replay/weight"] = np.ones(len(rows), np.float32)
     return batch
 
 

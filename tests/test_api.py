@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -5,9 +6,9 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Text
 
-from dreamer import State, UserError, load_agent, train_agent
+from dreamer import State, UserError, load_agent, load_episodes, train_agent
 from dreamer.storage import checkpoints
-from tests.helpers import ROOT, changed, metrics, stored_rows
+from tests.helpers import DATA, ROOT, changed, metrics, stored_rows
 from tests.tasks import Sampled
 
 OBSERVATIONS = Dict(
@@ -72,12 +73,36 @@ def test_is_first_resets_one_row_of_a_batch(agent):
         agent.act_batch(observations[:1], fresh)
 
 
-def test_a_state_that_was_rebuilt_from_its_two_fields_goes_on(agent):
-    observation = OBSERVATIONS.sample()
-    one, other = load_agent(agent.folder, seed=3), load_agent(agent.folder, seed=3)
-    state, rebuilt = one.act(observation)[1], State(*other.act(observation)[1])
-    assert state.memory.shape == (0,) and rebuilt.memory is None and state._replace(action=0).memory is state.memory
-    assert np.array_equal(one.act(observation, state)[1].features, other.act(observation, rebuilt)[1].features)
+def test_a_state_is_three_fields_that_hold_everything():
+    assert State._fields == ("features", "action", "memory")
+    with pytest.raises(TypeError, match="memory"):
+        State(np.zeros(1), np.zeros(1))
+
+
+def test_batches_of_many_sizes_share_a_few_graphs(agent):
+    loaded, observations = load_agent(agent.folder), [OBSERVATIONS.sample() for _ in range(8)]
+    recurrent = [loaded.act_batch(observations[:count])[1].features[:, -12:] for count in range(5, 9)]
+    assert [len(each) for each in recurrent] == [5, 6, 7, 8] and len(loaded._agent._policies) == 1
+
+
+def test_a_seed_decides_an_evaluation_wholly(agent, tmp_path):
+    for name, seed in (("a", 0), ("b", 0), ("c", 1)):
+        agent.evaluate(1, seed=seed, save_episodes=tmp_path / name)
+    a, b, c = (next(load_episodes(tmp_path / name))["action"] for name in "abc")
+    assert np.array_equal(a, b) and not np.array_equal(a, c)
+
+
+def test_imagine_takes_stored_actions_as_the_environments_own():
+    run = DATA / "release_2/runs/vectors"  # Pendulum's actions go up to 2, and are stored as up to 1.
+    stored, observation = next(load_episodes(run))["action"][1:20], np.float32([1, 0, 0])
+
+    def imagined(actions):
+        agent = load_agent(run, seed=0)
+        return agent.imagine(agent.act(observation)[1], actions).features
+
+    expected = imagined(2 * stored)
+    assert expected.shape[0] == 19 and not np.allclose(imagined(stored.tolist()), expected, atol=1e-4)
+    np.testing.assert_allclose(imagined(stored), expected, atol=1e-4)
 
 
 def test_imagine_decodes_frames_and_rewards(agent):
@@ -112,13 +137,14 @@ def test_a_whole_agent_is_transferred(agent, tmp_path):
     settings = {"init_from": agent.folder, "init_parts": "agent", "rssm.deter": 12, "eval_eps": 0, "seed": 1}
     train_agent(make, "gym debug", settings, logdir=tmp_path, steps=5, jit=False)
     source, result = (checkpoints.required(folder).arrays for folder in (agent.folder, tmp_path))
-    assert all(name.startswith("noise.") for name in changed(source, result))
+    # A function may make any task, so the statistics are gathered anew.
+    assert all(re.match(r"noise\.|progress|world_model\.(reward_)?scaling", name) for name in changed(source, result))
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({}, r"world_model.rssm.gru.kernel is \(28, 36\) there and \(32, 48\) here"),
+        ({}, r"world_model.rssm.core.gru.kernel is \(28, 36\) there and \(32, 48\) here"),
         ({"rssm.deter": 12, "freeze": "world_model.encodr"}, "Did you mean world_model.encoder"),
         ({"rssm.deter": 12, "vector_transform": "symlog"}, "trained with vector_transform standardize"),
     ],

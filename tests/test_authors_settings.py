@@ -8,7 +8,7 @@ import tensorflow as tf
 from gymnasium import spaces
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dreamer import UserError, load_config
+from dreamer import load_config
 from dreamer.behaviors.actor_critic import ActorCritic
 from dreamer.cli import train
 from dreamer.envs.suites import make_env
@@ -33,7 +33,7 @@ action_repeat time_limit render_size atari_grayscale dmc_camera log_keys_video l
 replay.capacity replay.prioritize_ends dataset.batch dataset.length clip_rewards grad_heads pred_discount rssm.hidden
 rssm.deter rssm.stoch rssm.discrete loss_scales.kl loss_scales.reward loss_scales.discount kl.free kl.balance discount
 discount_lambda imag_horizon actor_grad actor_grad_mix actor_ent slow_target_update slow_target_fraction expl_until
-precision jit actor.dist actor.min_std rssm.ensemble {OPTIMISERS} {NETWORKS} {HEADS} {LAYERS}"""
+precision jit actor.dist actor.min_std {OPTIMISERS} {NETWORKS} {HEADS} {LAYERS}"""
 COVERED = set()
 
 
@@ -125,8 +125,8 @@ def test_sizes():
     found = [widths(mlp) for mlp in (model.reward, model.discount, behavior.actor, behavior.critic)]
     assert found == [[units] * layers for layers, units in heads.values()]
     assert (model.size, model.rssm.core.gru.kernel.shape) == (3 * 5 + 9, (7 + 9, 3 * 9))
-    assert [conv.bias.shape[0] for conv in model.encoder.cnn.conv] == [3, 6, 12, 24]
-    assert [conv.bias.shape[0] for conv in model.decoder.cnn.conv] == [20, 10, 5, 1]
+    assert [conv.bias.shape[0] for conv in model.encoder.image_nets[0].conv] == [3, 6, 12, 24]
+    assert [conv.bias.shape[0] for conv in model.decoder.image_nets[0].conv] == [20, 10, 5, 1]
     assert (widths(model.encoder.mlp), widths(model.decoder.mlp)) == ([5, 6], [8])
     assert [[*part.images, *part.vectors] for part in (model.encoder, model.decoder)] == [
         ["left", "speed"],
@@ -150,7 +150,7 @@ def test_act_and_norm_reach_every_hidden_layer_of_their_network_and_no_other(par
     networks = {"rssm": model.rssm, "encoder": model.encoder, "decoder": model.decoder, "reward_head": model.reward}
     networks |= {"discount_head": model.discount, "actor": behavior.actor, "critic": behavior.critic}
     for name, network in networks.items():
-        layers = [layer for layer in hidden_layers(network) if layer is not model.decoder.cnn.conv[-1]]
+        layers = [layer for layer in hidden_layers(network) if layer is not model.decoder.image_nets[0].conv[-1]]
         assert len(layers) == {"rssm": 3, "encoder": 5, "decoder": 4}.get(name, 1)
         for layer in layers:
             x = np.linspace(-3, 1, layer.bias.shape[0], dtype=np.float32)
@@ -166,13 +166,6 @@ def test_the_continuous_actor(name):
     normal = actor.distribution(tf.constant([[0.5, -1.0, 0.0, 0.0]])).continuous.each()
     found = [np.broadcast_to(value, (1, 2))[0] for value in (normal.loc, normal.scale, normal.low, normal.high)]
     np.testing.assert_allclose(found, [np.tanh([0.5, -1.0]), [1.3, 1.3], [-1, -1], [1, 1]], 1e-6)
-
-
-@covers("rssm.ensemble")
-def test_one_prior_is_accepted_and_an_ensemble_is_refused_by_name():
-    assert load_config(["defaults"], {"rssm.ensemble": 1}) == load_config(["defaults"])
-    with pytest.raises(UserError, match=r"rssm\.ensemble must be 1"):
-        load_config(["defaults"], {"rssm.ensemble": 5})
 
 
 @covers("clip_rewards")

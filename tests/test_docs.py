@@ -10,10 +10,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from dreamer import load_agent, load_config
+from dreamer import load_agent, load_config, load_episodes
 from dreamer.cli import ablate, evaluate, train
 from dreamer.config.flags import parse_flags
-from tests.helpers import DATA, ROOT, make_agent, metrics, random_batch
+from tests.helpers import ROOT, make_agent, metrics, random_batch
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
@@ -90,11 +90,6 @@ def run_commands(page, containing=""):
         assert COMMANDS[command].main(flags) == 0
 
 
-def is_as_released(page):
-    """test_released.py runs the programs of the released pages, so they need no second training here."""
-    return blocks(DOCS / page) == blocks(DATA / "release_1" / "docs" / page)
-
-
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """An empty working directory. Modules that are imported from it are forgotten afterwards."""
@@ -121,8 +116,6 @@ def trained_weights(run):
 
 @pytest.mark.slow
 def test_your_own_environment(folder):
-    if is_as_released("your-own-environment.md"):
-        pytest.skip("The page's programs are the released ones.")
     save_files("your-own-environment.md", folder)
     run_commands("your-own-environment.md")
     assert metrics("logdir/catch", "eval_mean_return")[-1]["eval_mean_return"] >= 0.9
@@ -131,8 +124,20 @@ def test_your_own_environment(folder):
     assert (folder / "catch.gif").exists() and (folder / "dream.png").exists()
 
 
-def test_your_own_learner_has_the_released_programs():
-    assert is_as_released("your-own-learner.md")
+@pytest.mark.slow
+def test_your_own_learner(folder):
+    save_files("your-own-learner.md", folder)
+    run_commands("your-own-learner.md")
+    assert metrics("logdir/soft_q", "eval_mean_return")[-1]["eval_mean_return"] > 60  # Random play gets 22.
+    losses = [line["distance_loss"] for line in metrics("logdir/distance", "distance_loss")]
+    assert losses[-1] < losses[0]
+    assert all(len((folder / name).read_text().splitlines()) <= 30 for name in ("held.py", "novelty.py"))
+    # The way of acting holds each action for three steps, once the random prefill is over.
+    actions = list(load_episodes("logdir/held"))[-1]["action"][1:7].ravel()
+    assert len(set(actions[:3])) == len(set(actions[3:])) == 1 and actions[0] != actions[3]
+    for run in ("logdir/novelty", "logdir/real_novelty"):
+        losses = [line["intrinsic_novelty_loss"] for line in metrics(run, "intrinsic_novelty_loss")]
+        assert 0 < losses[-1] < losses[0]
 
 
 @pytest.mark.slow
@@ -158,7 +163,7 @@ def test_the_lstm_has_the_same_gradients_in_the_fast_and_the_plain_form(model_pa
         return compiled(batch), len(compiled.trace().graph.get_operations())
 
     (fast, fast_operations), (plain, plain_operations) = gradients(True), gradients(False)
-    assert fast_operations != plain_operations and fast.keys() == plain.keys() >= {"rssm.gates.kernel"}
+    assert fast_operations != plain_operations and fast.keys() == plain.keys() >= {"rssm.core.gates.kernel"}
     for name, expected in plain.items():
         assert tf.norm(fast[name] - expected) < 1e-4 * tf.norm(expected), name
 
@@ -190,7 +195,7 @@ def test_activations_norms_and_no_objective_are_flags(model_page):
 def test_a_setting_of_the_core_works_in_a_preset_in_the_help_and_in_a_study(model_page, capsys):
     assert load_config(["gym", "lstm"], {"task": "CartPole-v1"}, "parts.yaml").rssm.forget_bias == 2
     model_page("--help")
-    assert re.search(r"LSTM core\n +--rssm.forget_bias 1.0 +added to the forget gate", capsys.readouterr().out)
+    assert re.search(r"LSTM core\n +--rssm.forget_bias 2.0 +added to the forget gate", capsys.readouterr().out)
     model_page("--dry_run")
     commands = [shlex.split(flags) for flags in re.findall(r"train\S* (--.*)", capsys.readouterr().out)]
     configs = [load_config(presets, overrides, file) for presets, file, overrides in map(parse_flags, commands)]

@@ -110,7 +110,7 @@ def test_discrete_observations_and_ids_are_decoded_by_cross_entropy_and_planes_b
     logits = {key: value.numpy() for key, value in model.decoder(observed.features).items()}
     losses = model.losses(tensors(batch), observed)
 
-    assert np.array_equal(model.scale(batch)["room"], batch["room"])  # Symlog would turn each 1 into 0.69.
+    assert np.array_equal(model.scaling(batch)["room"], batch["room"])  # Symlog would turn each 1 into 0.69.
     room = np.concatenate([special.log_softmax(group, -1) for group in np.split(logits["room"], [3], -1)], -1)
     cells = special.log_softmax(logits["board"].reshape(3, 4, 3, 3, 2, 3), -1)
     expected = {
@@ -170,7 +170,7 @@ def test_other_learners_and_curiosity_stack_on_it(base, addition):
         found = update(agent, random_batch(agent, seed))
     assert np.isfinite(list(found.values())).all() and not any(found[key] for key in found if "skipped" in key)
     assert {"mpo": "mpo_actor_loss", "qrdqn": "qrdqn_loss", "plan2explore": "expl_actor_loss"}[addition] in found
-    assert "world_model.rssm.block_gates.kernel" in before and ("barlow_loss" in found) == (base == "r2dreamer")
+    assert "world_model.rssm.core.block_gates.kernel" in before and ("barlow_loss" in found) == (base == "r2dreamer")
     still = agent.weights().keys() - changed(before, snapshot(agent))
     assert all("target_actor" in name or "explorer.slow_critic" in name for name in still), still
 
@@ -211,7 +211,7 @@ def test_the_sizes_are_the_authors(suite):
     ("suite", "size", "schedule", "frames"),
     [
         ("atari", "size200m", (5.1e7, 32, 16, 4), ((96, 96), True, 0.25, True)),
-        ("atari100k", "size200m", (1.1e5, 256, 1, 4), ((64, 64), False, 0.0, False)),
+        ("atari100k", "size200m", (1e5, 256, 1, 4), ((64, 64), False, 0.0, False)),
         ("dmc_proprio", "size1m", (1.1e6, 1024, 16, 1), ()),
         ("dmc_vision", "size200m", (1.1e6, 256, 16, 1), ((64, 64),)),
     ],

@@ -36,8 +36,10 @@ from dreamer.replay.settings import DataSettings
 from dreamer.run import build
 from dreamer.run.launch import launch_run
 from dreamer.run.request import resolve
-from dreamer.run.settings import BudgetSettings, FolderSettings, LogSettings, ScheduleSettings
+from dreamer.run.settings import BudgetSettings, LogSettings, ScheduleSettings
+from dreamer.storage.settings import FolderSettings
 from dreamer.world_model import WorldModel
+from dreamer.world_model.rssm import Rssm
 from tests.helpers import ROOT, metrics, stored_rows
 
 # Values that cannot be guessed from the setting's type and range.
@@ -55,6 +57,8 @@ VALUES = {
     "freeze": [("world_model",)],
     "explore_behavior": ["mpo"],
     "world_model": ["tests.test_every_setting:WithOffset"],
+    "sequence_model": ["tests.test_every_setting:RssmWithOffset"],
+    "explore_settings.actor_ent": [1.0],
     "replay.max_gb": [1e-7],
     "smooth_images": [8],
     "ray.address": ["auto"],
@@ -71,6 +75,9 @@ TESTED_IN = {
     "ray.steps": "rollout/test_ray.py",
     "allow_changes": "run/test_training.py",
     "has_images": "run/test_image_blocks.py",
+    "presets": "run/test_requests.py",
+    "atari_lives": "envs/test_atari.py",
+    "read_text": "envs/test_text.py",
     "label": "analysis/test_report.py",
 }
 KEYS = [*defaults_of(BUILT_IN), *(key for key in VALUES if key not in BUILT_IN)]
@@ -106,6 +113,12 @@ class Everything(gym.Env):
 
 
 class WithOffset(WorldModel):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.offset = tf.Variable(0.0)
+
+
+class RssmWithOffset(Rssm):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.offset = tf.Variable(0.0)
@@ -153,6 +166,7 @@ def learn(config):
     agent = make_agent(config)
     yield digest(agent.variables())
     agent.set_step(10)
+    agent.set_progress(0.5)
     batch = any_batch(agent)
     # Many copies, so that a change in the chance of an action shows in the samples.
     observation = {key: batch[key][:, 0].repeat(16, 0) for key in (*agent.spaces.shapes, "is_first")}
@@ -247,7 +261,7 @@ SCENES = {
     "barlow": Scene(learn, "defaults", {"objective": "barlow"}),
     "plan2explore": Scene(learn, "plan2explore", {}),
     "mpo": Scene(learn, "real_mpo", {}),
-    "qrdqn": Scene(learn, "real_qrdqn", acting("discrete") | {"qrdqn.opt.lr": 0.1, "dataset.batch": 16}),
+    "qrdqn": Scene(learn, "real_qrdqn", acting("discrete") | {"learner.opt.lr": 0.1, "dataset.batch": 16}),
     "imagined qrdqn": Scene(learn, "qrdqn", acting("discrete")),
     "apex": Scene(learn, "real_apex", acting("discrete") | {"envs": 16, "dataset.batch": 16}),
     "ddpg": Scene(learn, "real_ddpg", acting("continuous") | {"ddpg.n_step": 3}),
@@ -258,13 +272,16 @@ SCENES = {
     "airl": Scene(learn, "real_a2c airl", {"envs": 2, "discriminator.minibatches": 2}),
     "recurrent": Scene(learn, "real_qrdqn recurrent", acting("discrete")),
     "planner": Scene(learn, "planner", {"mppi": {"horizon": 2, "samples": 20, "proposals": 4, "elites": 4}}),
+    "search": Scene(learn, "search", acting("parts") | {"search.simulations": 6}),
+    "intrinsic": Scene(learn, "real_qrdqn", acting("discrete") | {"intrinsic": "disagreement"}),
     "graph": Scene(trace, "defaults", {"jit": True, "xla": "false"}),
     "run": Scene(run, "real_apex", SHORT_RUN | {"target_episodes": 2, "train_steps": 2}),
     "evaluation": Scene(run, "real_apex", SHORT_RUN | {"eval_eps": 1}),
     "eviction": Scene(run, "real_apex", SHORT_RUN | LONG_PREFILL | {"replay.capacity": 400}),
     "frequent saves": Scene(run, "real_apex", SHORT_RUN | {"save_every": 1e-9, "prefill": 4, "steps": 4}),
     "target": Scene(run, "real_apex", SHORT_RUN | {"target_return": -10.0, "target_episodes": 2}),
-    "model": Scene(run, "defaults", SHORT_RUN | {"steps": 16}),
+    "model": Scene(run, "defaults", SHORT_RUN | {"steps": 16, "replay.pick": "rows"}),
+    "episodes": Scene(run, "defaults", SHORT_RUN | {"steps": 16}),
     "sources": Scene(
         run, "defaults", SHORT_RUN | {"init_from": "../source1", "episodes_from": "../source1", "steps": 1}
     ),
@@ -287,7 +304,6 @@ LIKELY_SCENE = {
     "sources": "init_from|freeze|episodes_from|offline",
     "demonstrations": "demos",
     "recurrent": "recurrent",
-    "dreamerv2": "preset_version",
     "saturated actor": r"actor\.saturation_cost",
     "dm-control": "suite",
 }
@@ -366,7 +382,7 @@ def workspace(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("key", [key for key in KEYS if key not in TESTED_IN and key != "rssm.ensemble"])
+@pytest.mark.parametrize("key", [key for key in KEYS if key not in TESTED_IN])
 def test_another_value_changes_the_outcome(key, workspace):
     assert where_it_acts(key, find_setting(key, BUILT_IN)), f"Nothing reads {key}, or it needs VALUES or a scene here."
 
@@ -386,11 +402,6 @@ def test_no_setting_is_left_out():
     assert all(any(f"{key}.".startswith(f"{declared}.") for key in KEYS) for declared in BUILT_IN)
     for key, file in TESTED_IN.items():
         assert re.search(rf'("|--){key}"|\b{key}=', (ROOT / "tests" / file).read_text()), key
-
-
-def test_an_ensemble_of_priors_is_refused_by_name():
-    with pytest.raises(UserError, match=r"rssm\.ensemble must be 1"):
-        load_config(["defaults"], {"rssm.ensemble": 5})
 
 
 @pytest.mark.parametrize(

@@ -68,9 +68,9 @@ def test_nested_spaces_and_a_mask_go_through_act_and_the_serving_signature(tmp_p
     state, carried = None, policy.initial_state()
     for step in range(6):
         seen = space.sample() | {"action_mask": np.roll(np.int8([1, 1, 0, 0]), step)}
+        seen["mission"] = ["", "go", " go \tleft ", "a b c", "öffne die  rote Tür da", "x" * 40][step]
         expected, state = agent.act(seen, state)
-        del seen["mission"]
-        names = ("action_mask", "arm_0", "arm_1", "camera")
+        names = ("action_mask", "arm_0", "arm_1", "camera", "mission")
         flat = {f"observation_{name}": tf.constant(x) for name, x in zip(names, tf.nest.flatten(seen), strict=True)}
         mask = tf.constant(seen["action_mask"], tf.float32)
         outputs = served.signatures["serving_default"](**flat, state=carried, action_mask=mask)

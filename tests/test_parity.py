@@ -55,6 +55,8 @@ def by_our_names(file, group):
 
     def ours(name):
         name = re.sub(r"^(encoder|decoder)\.(hidden|output)", r"\1.mlp.\2", name)
+        name = re.sub(r"^(encoder|decoder)\.(?!mlp)", r"\1.image_nets.0.", name)
+        name = re.sub(r"^rssm\.(?!prior|posterior)", "rssm.core.", name)
         owner = "behaviors.task" if re.match("actor|critic|slow_critic", name) else "world_model"
         return f"{owner}.{re.sub(r'(hidden|conv)([0-9]+)', lambda m: f'{m[1]}.{m[2]}', name)}"
 
@@ -117,7 +119,7 @@ def test_update_matches_the_authors(path, forms, monkeypatch):
             "observation_loss": sum(metrics[f"{key}_loss"] for key in observation_keys),
             "actor_entropy": metrics["actor_ent"],
             "embed": observed.embed,
-            "deter": model.rssm.state(observed.features).deter,
+            "deter": observed.features[..., latents.size :],
             "posterior_logits": posterior.distribution.logits,
             "prior_logits": prior.distribution.logits,
             "kl": posterior.kl_divergence(prior),

@@ -23,6 +23,8 @@ RENAMED = [
     (r"(prior|posterior)_hidden0", r"\1_hidden"),
     (r"prior_hidden1", "prior_deeper.0"),
     (r"\.hidden(\d)", r".hidden.\1"),
+    (r"^(encoder|decoder)\.(?!mlp)", r"\1.image_nets.0."),
+    (r"^rssm\.(?!prior|posterior)", "rssm.core."),
     (r"^(?=actor|critic|slow_critic)", "behaviors.task."),
     (r"^(?!behaviors)", "world_model."),
 ]
@@ -143,7 +145,7 @@ def test_update_matches_the_authors(path, forms, monkeypatch):
             "total_loss": metrics["model_loss"] + behavior_loss,
             "actor_entropy": metrics["actor_ent"],
             "embed": tf.roll(observed.embed, vector_size(model), -1),
-            "deter": model.rssm.state(observed.features).deter,
+            "deter": observed.features[..., latents.size :],
             "posterior_logits": tf.reshape(observed.posterior, grouped),
             "prior_logits": tf.reshape(observed.prior, grouped),
             **{f"imagined_{name}": getattr(imagined, name) for name in ("action", "reward", "discount")},

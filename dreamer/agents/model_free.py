@@ -3,25 +3,25 @@
 import functools
 import math
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from dreamer.agents.base import Agent
+from dreamer.agents.recurrence import Recurrence
 from dreamer.agents.settings import AgentSettings
 from dreamer.backend.replicas import own_share
 from dreamer.behaviors.base import Behavior, Setup
 from dreamer.behaviors.combinations import make_behavior
-from dreamer.behaviors.recurrent import Recurrent
 from dreamer.common.shapes import Shape
 from dreamer.config import Config
 from dreamer.config.parts import make_part
 from dreamer.envs.spaces import Spaces
-from dreamer.nets import Context
-from dreamer.nets.scaling import Scaling
+from dreamer.nets import Context, nests
+from dreamer.nets.layers import swap_time
+from dreamer.nets.scaling import RewardScaling, Scaling
 from dreamer.nets.settings import ScalingSettings
-from dreamer.trajectory import Experience, Tensors, Trajectory
+from dreamer.trajectory import Carry, Experience, Tensors, Trajectory
 
 
 def stack_frames(frames: tf.Tensor, is_first: tf.Tensor, size: int) -> tf.Tensor:
@@ -50,81 +50,80 @@ class ModelFree(Agent):
     ) -> None:
         super().__init__(context, config, spaces, xla)
         self._shapes = {key: _stacked_shape(shape, config.frame_stack) for key, shape in spaces.shapes.items()}
-        self.inputs = Scaling(context, ScalingSettings.of(config), self._shapes)
-        encoder = functools.partial(make_part, config, "encoder.type", context, self.inputs.shapes)
-        actions, discrete, layout = spaces.action.size, spaces.action.discrete, spaces.action.layout
-        setup = Setup(context, config, encoder, actions, discrete, envs=envs, layout=layout, legal=self._legal)
-        if config.recurrent:
-
-            def core(inputs: int) -> Any:
-                return make_part(config, "rssm.core", context, inputs, actions)
-
-            task: Behavior = Recurrent(setup, behavior, core, config.burn_in)
-        else:
-            task = make_behavior(behavior, setup)
-        self.behaviors, self.imitation = {"task": task}, None
+        self.scaling = Scaling(context, ScalingSettings.of(config), self._shapes)
+        self.reward_scaling = RewardScaling(context, ScalingSettings.of(config))
+        encoder = functools.partial(make_part, config, "encoder.type", context, self.scaling.shapes)
+        setup = Setup(context, config, encoder, spaces.action.layout, envs, self.legal)
+        self._recurrence = Recurrence(setup, behavior) if config.recurrent else None
+        task = self._recurrence.learner if self._recurrence else make_behavior(behavior, setup)
+        self.behaviors, self.acting = {"task": task}, {"task": self._make_acting(setup, task, config.acting)}
+        self.intrinsic, self.imitation = self._make_intrinsic(setup, "intrinsic"), None
         if config.imitation != "none":
-            self.imitation = make_part(config, "imitation", context, encoder, actions, task.log_prob)
+            self.imitation = make_part(config, "imitation", context, encoder, setup.actions, task.log_prob)
         if behavior.first_errors is not Behavior.first_errors:
-            self.first_errors = lambda rows: task.first_errors(rows, self.scale_reward(rows["reward"]))
+            errors = (self._recurrence or task).first_errors
+            self.first_errors = lambda rows: errors(rows, self.scale_reward(rows["reward"]))
 
         # Acting once shows which extras the replay has to keep.
-        blank = self.inputs.scale({key: tf.zeros((1, *shape)) for key, shape in self._shapes.items()})
-        extras = task.act_with_memory(blank, self._initial_memory(1), "train", context.generator())[2]
+        blank = {key: tf.zeros(spec.shape, spec.dtype) for key, spec in self._policy_signature(1)[0].items()}
+        extras = self.act("task", "train", blank, self.initial_state(1))[2]
         stored = [(f"extras/{name}", np.float32, tuple(value.shape[1:])) for name, value in extras.items()]
         self.row_type = np.dtype([*self.row_type.descr, *stored])
 
-    def initial_state(self, batch: int) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """Its features are the latest stacks of frames, flattened."""
+    def initial_carry(self, batch: int) -> Carry:
+        """Its features are the latest stacks of frames, flattened. Its cache holds any recurrent states."""
         stacks = tf.zeros((batch, sum(map(math.prod, self._shapes.values()))))
-        return stacks, tf.zeros((batch, self.spaces.action.size)), self._initial_memory(batch)
+        return Carry(stacks, self._recurrence.initial(batch) if self._recurrence else ())
 
-    def act(self, behavior: str, mode: Any, observation: Tensors, state: Any) -> tuple[tf.Tensor, Any, Tensors]:
-        (carried, _, memory), is_first = state, observation["is_first"]
-        carried *= tf.cast(~is_first, tf.float32)[:, None]
-        carried = tf.split(carried, [math.prod(shape) for shape in self._shapes.values()], -1)
-        stacks = {}
-        for (key, shape), old in zip(self._shapes.items(), carried, strict=True):
+    def perceive(
+        self, carry: Carry, action: tf.Tensor, observation: Tensors, noise: tf.random.Generator
+    ) -> tuple[Carry, Carry, Tensors]:
+        goes_on = tf.cast(~observation["is_first"], tf.float32)[:, None]
+        (features, states), action = tf.nest.map_structure(lambda x: goes_on * x, (carry, action))
+        before, stacks = tf.split(features, [math.prod(shape) for shape in self._shapes.values()], -1), {}
+        for (key, shape), old in zip(self._shapes.items(), before, strict=True):
             frame = tf.cast(observation[key], tf.float32)
             stacks[key] = tf.concat([tf.reshape(old, (-1, *shape))[..., frame.shape[-1] :], frame], -1)
-        action, memory, extras = self._decide(behavior, mode, self.inputs.scale(stacks), memory, is_first)
-        flat = [tf.reshape(stacks[key], (-1, math.prod(shape))) for key, shape in self._shapes.items()]
-        return action, (tf.concat(flat, -1), action, memory), extras
+        seen, stored = self.scaling(stacks), {}
+        if self._recurrence:
+            seen, states = self._recurrence.advance(seen, states, action)
+            stored = {"memory": tf.concat(states, -1)}
+        return Carry(nests.joined(list(stacks.values()), action.shape[0]), states), Carry(seen), stored
 
     def learn(self, batch: Tensors) -> tuple[Tensors, Tensors]:
-        rows, on_policy = self.stacked(batch), self.behaviors["task"].needs_fresh_data
-        self.inputs.update_rewards(rows)
-        if not on_policy:
-            self.inputs.update_observations(rows)
+        rows, task = self.stacked(batch), self.behaviors["task"]
+        self.reward_scaling.adapt(rows["reward"])
+        if not task.needs_fresh_data:
+            self.scaling.adapt(rows)
         batch = own_share(batch)
-        trajectory, metrics = self.trajectory(self.stacked(batch)), {}
+        real = trajectory = self.trajectory(self.stacked(batch))
         if "replay/weight" in batch:  # Without memory, a priority belongs to a window's first transition alone.
-            counted = 1.0 if self.config.recurrent else tf.one_hot(1, trajectory.weight.shape[0])[:, None]
+            counted = 1.0 if self._recurrence else tf.one_hot(1, trajectory.weight.shape[0])[:, None]
             trajectory = trajectory._replace(weight=trajectory.weight * counted * batch["replay/weight"])
-
-        experience: Experience = lambda policy: trajectory  # noqa: E731
+        experience, metrics = Experience(lambda policy: trajectory), {}
         if self.imitation:
             demos = self.stacked({key: batch[f"demos/{key}"] for key in self.spaces.row_type().names or ()})
             metrics = self.imitation.update(trajectory, self.trajectory(demos))
-            experience = self.imitation.wrap(experience)
-        learned, errors = self.behaviors["task"].update(experience)
-        if on_policy:  # Only now, since the policy has to learn from observations that are scaled as when it acted.
-            self.inputs.update_observations(rows)
-        return metrics | learned, {} if errors is None else {"errors": errors}
+            experience = experience.changed(self.imitation.rewarded)
+        experience, curious = self.with_intrinsic(experience, real)
+        learned, errors = (self._recurrence or task).update(experience)
+        if task.needs_fresh_data:  # Only now, since it has to learn from observations that are scaled as when it acted.
+            self.scaling.adapt(rows)
+        return metrics | curious | learned, {} if errors is None else {"errors": errors}
 
     def stacked(self, batch: Mapping[str, tf.Tensor]) -> Tensors:
         """Windows [B, history + T, ...] -> rows [T, B, ...], with stacks for observations."""
         size, keys = self.config.frame_stack, [key for key in self.row_type.names or () if key in batch]
-        rows = {key: tf.experimental.numpy.swapaxes(batch[key], 0, 1) for key in keys}
+        rows = {key: swap_time(tf.convert_to_tensor(batch[key])) for key in keys}
         stacks = {key: stack_frames(rows[key], rows["is_first"], size) for key in self._shapes}
         return {key: value[size - 1 :] for key, value in rows.items()} | stacks
 
     def trajectory(self, rows: Tensors) -> Trajectory:
         return Trajectory(
-            observation=self.inputs.scale(rows),
+            observation=self.scaling(rows),
             action=rows["action"],
             extras={key.removeprefix("extras/"): value for key, value in rows.items() if key.startswith("extras/")},
-            reward=self.inputs.scale_reward(rows["reward"]),
+            reward=self.reward_scaling(rows["reward"]),
             discount=self.config.discount * tf.cast(~rows["is_terminal"], tf.float32),
             last=rows["is_last"],
             weight=tf.cast(~rows["is_first"], tf.float32),
@@ -132,16 +131,11 @@ class ModelFree(Agent):
 
     def report(self, batch: Tensors) -> tuple[Tensors, tf.Tensor | None, Tensors]:
         rows = self.stacked({key: tf.constant(value[:1]) for key, value in batch.items()})
-        observation = self.inputs.scale({key: value[0] for key, value in rows.items()})
-        quantiles = self.behaviors["task"].return_quantiles(observation)
+        seen = self.scaling({key: value[0] for key, value in rows.items()})
+        if self._recurrence:  # As if the observation began an episode.
+            seen, _ = self._recurrence.advance(seen, self._recurrence.initial(1), 0 * rows["action"][0])
+        quantiles = self.behaviors["task"].return_quantiles(seen)
         return {}, None if quantiles is None else quantiles[0], {}
-
-    def scale_reward(self, reward: np.ndarray) -> np.ndarray:
-        return self.inputs.scale_reward(tf.constant(reward, tf.float32)).numpy()
-
-    def parameter_counts(self) -> dict[str, int]:
-        counts = {"learner, with any target networks,": self.behaviors["task"].count()}
-        return counts | {"discriminator": self.imitation.count()} if self.imitation else counts
 
     def batch_signature(self) -> dict[str, tf.TensorSpec]:
         config = self.config

@@ -1,31 +1,44 @@
 """The settings that choose an agent's parts."""
 
+from typing import Any
+
+from dreamer.behaviors.settings import ON_POLICY, with_learner
 from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import NON_NEGATIVE, PART, SHARE, between, one_of
 from dreamer.config.schema import When
-from dreamer.rewards.settings import EXPLORING
 
+EXPLORING = When("plan2explore", lambda config: config.explore != "none")
+INTRINSIC = When("--intrinsic", lambda config: config.intrinsic != "none")
+WITH_LAMBDA = with_learner("actor_critic", "mpo", *ON_POLICY)
 RECURRENT = When("the preset recurrent", lambda config: config.recurrent)
 
 
 class AgentSettings(Settings):
     """Agent"""
 
-    agent: str = setting("dreamer", "the real_ presets set model_free", one_of("dreamer", "model_free"))
-    behavior: str = setting("actor_critic", "or mpo, qrdqn, apex, ddpg, qtopt, a2c, ppo, trpo or module:Class", PART)
-    discount: float = setting(0.99, "gamma", SHARE)
+    agent: str = setting(
+        "dreamer", "with a world model or without; the real_ presets choose model_free", one_of("dreamer", "model_free")
+    )
+    behavior: str = setting("actor_critic", "the learner, such as mpo or qrdqn, or module:Class", PART)
+    discount: float = setting(0.99, "the discount of future rewards, gamma", SHARE)
+    discount_lambda: float = setting(0.95, "lambda of the returns or advantages", SHARE, when=WITH_LAMBDA)
     frame_stack: int = setting(1, "observations that a model-free policy sees at once", between(1, 32))
     recurrent: bool = setting(False, "give a model-free learner a memory: the core that rssm.core names")
     burn_in: int = setting(0, "rows before each window that only refresh its state", between(0, 1000), when=RECURRENT)
-    plan: bool = setting(False, "act by planning in the world model; see mppi")
+    acting: str = setting("auto", "how actions are chosen: policy, correlated, mppi, search or module:Class", PART)
     imitation: str = setting("none", "replace the task's reward by a discriminator's", one_of("none", "gail", "airl"))
     demos: str = setting("", "a folder of episodes to imitate, as evaluate.py --save_episodes writes")
+    intrinsic: str = setting("none", "a reward that adds to the task's: disagreement or module:Class", PART)
+    intrinsic_scale: float = setting(0.1, "multiplies the intrinsic reward", NON_NEGATIVE, when=INTRINSIC)
     explore: str = setting(
-        "none", "add a second behaviour that seeks what the model is unsure of", one_of("none", "disagreement")
+        "none", "add an explorer that seeks this intrinsic reward alone, and collects the data", PART
     )
-    explore_behavior: str = setting("", "its learner; by default the same as `behavior`", PART, when=EXPLORING)
-    expl_until: int = setting(0, "frames for which it acts; 0 is the whole run", NON_NEGATIVE)
+    explore_behavior: str = setting("", "the explorer's learner; by default the task's", PART, when=EXPLORING)
+    explore_settings: dict[str, Any] = setting(
+        {}, "values for the explorer alone: --explore_settings.actor_ent 1e-2", entries=object, when=EXPLORING
+    )
+    expl_until: int = setting(0, "frames for which the explorer acts; 0 is the whole run", NON_NEGATIVE)
 
     def check(self, config: Config) -> None:
         if self.expl_until and self.explore == "none":
@@ -36,8 +49,8 @@ class AgentSettings(Settings):
             raise UserError("Frame stacks and imitation are for model-free presets, such as real_ppo.")
         if self.agent == "model_free" and self.explore != "none":
             raise UserError("plan2explore needs a world model. Leave out the real_ preset.")
-        if self.agent == "model_free" and self.plan:
-            raise UserError("The planner needs a world model. Leave out the real_ preset.")
+        if self.agent == "model_free" and self.acting in ("mppi", "search"):
+            raise UserError("The planner and the search need a world model. Leave out the real_ preset.")
         if self.recurrent and self.agent == "dreamer":
             raise UserError("A world model has a memory already. recurrent is for presets such as real_ppo.")
         if self.recurrent and self.imitation != "none":

@@ -1,4 +1,4 @@
-"""What a world model infers from a stored episode, row by row."""
+"""What a world model infers from a stored episode, and what it imagines from a state."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ import tensorflow as tf
 from dreamer.common.errors import UserError
 from dreamer.nets.distributions import tfd
 from dreamer.replay.exchange import checked_records
-from dreamer.trajectory import Tensors
+from dreamer.trajectory import Carry, Tensors
 from dreamer.world_model import Latents
 from dreamer.world_model.mixture import MixtureLatents
 
@@ -39,8 +39,11 @@ class Observer:
         self._agent, self._noise = agent, tf.random.Generator.from_seed(0)
         row = agent.spaces.row_type()
         signature = {key: tf.TensorSpec((1, CHUNK, *row[key].shape), row[key].base) for key in row.names or ()}
-        signature["replay/state"] = tf.TensorSpec((1, agent.world_model.size))
-        self._infer_chunk = agent.compile(self._infer, signature)
+        with agent.acting_precision():
+            self._start = agent.initial_carry(1)
+        self._infer_chunk = agent.compile(
+            self._infer, signature, tf.nest.map_structure(tf.TensorSpec.from_tensor, self._start)
+        )
 
     def __call__(self, episode: Mapping[str, Any], seed: int) -> dict[str, Any]:
         """The fields of `Inference`."""
@@ -49,11 +52,11 @@ class Observer:
         rows = self._records(episode)
         padded = np.concatenate([rows, np.repeat(rows[-1:], -len(rows) % CHUNK)])
         self._noise.reset_from_seed(seed)
-        state, chunks = np.zeros((1, self._agent.world_model.size), np.float32), []
+        carry, chunks = self._start, []
         for chunk in padded.reshape(-1, 1, CHUNK):
             batch = {key: np.ascontiguousarray(chunk[key]) for key in chunk.dtype.names}
-            chunks.append(tf.nest.map_structure(np.asarray, self._infer_chunk(batch | {"replay/state": state})))
-            state = chunks[-1]["features"][-1:]
+            inferred, carry = self._infer_chunk(batch, carry)
+            chunks.append(tf.nest.map_structure(np.asarray, inferred))
         return tf.nest.map_structure(lambda *parts: np.concatenate(parts)[: len(rows)], *chunks)
 
     def _records(self, episode: Mapping[str, Any]) -> np.ndarray:
@@ -65,13 +68,13 @@ class Observer:
         except ValueError as error:
             raise UserError(f"The episode does not fit this agent: {error}.") from None
 
-    def _infer(self, batch: Tensors) -> dict[str, Any]:
-        """The same for one sequence [1, CHUNK, ...]."""
+    def _infer(self, batch: Tensors, start: Carry) -> tuple[dict[str, Any], Carry]:
+        """The same for one sequence [1, CHUNK, ...], and the carry after it."""
         context, model = self._agent.context, self._agent.world_model
         with context.arithmetic.acting_precision(), context.drawing_from(self._noise):
-            observed = model.observe(batch, self._noise)
+            observed = model.observe(batch, self._noise, start)
             features, prior, posterior = observed.features[0], observed.prior[0], observed.posterior[0]
-            return {
+            inferred = {
                 "features": tf.cast(features, tf.float32),
                 "prior": prior_parameters(model.rssm.latents, prior),
                 "posterior": parameters(model.rssm.latents, posterior),
@@ -81,3 +84,38 @@ class Observer:
                 "discounts": model.predict_discount(features),
                 "values": model.reward_scaling.invert(self._agent.behaviors["task"].value(features)),
             }
+            return inferred, tf.nest.map_structure(lambda x: x[:, -1], observed.carry())
+
+
+class Imaginer:
+    """Rolls a model-based agent's prior forward under given actions."""
+
+    STEPS = 16  # Per call, for the same reason as `CHUNK`.
+
+    def __init__(self, agent: Any) -> None:
+        self._agent = agent
+        state = tf.nest.map_structure(tf.TensorSpec.from_tensor, agent.initial_state(1))
+        self._chunk = agent.compile(self._imagine, state, tf.TensorSpec((1, self.STEPS, agent.spaces.action.size)))
+
+    def __call__(self, state: Any, actions: np.ndarray) -> dict[str, Any]:
+        """The fields of `Prediction`, for one environment's state and actions [T, A]."""
+        padded = np.pad(actions.astype(np.float32), [(0, -len(actions) % self.STEPS), (0, 0)])
+        state, chunks = tuple(np.asarray(field, np.float32)[None] for field in state), []
+        for chunk in padded.reshape(-1, 1, self.STEPS, actions.shape[1]):
+            predicted, state = self._chunk(state, chunk)
+            chunks.append(predicted)
+        return tf.nest.map_structure(lambda *parts: np.concatenate(parts)[: len(actions)], *chunks)
+
+    def _imagine(self, state: Any, actions: tf.Tensor) -> tuple[dict[str, Any], Any]:
+        agent, model = self._agent, self._agent.world_model
+        with agent.acting_precision():
+            start, action, memories = agent.unpacked(state)
+            carries = model.predict(start, actions, agent.noise["eval"])
+            features = carries.features[0]
+            predicted = {
+                "observations": {} if model.decoder is None else model.decode(features),
+                "rewards": model.reward_scaling.invert(model.reward.predict(features)),
+                "discounts": model.predict_discount(features),
+                "features": tf.cast(features, tf.float32),
+            }
+        return predicted, agent.packed(tf.nest.map_structure(lambda x: x[:, -1], carries), action, memories)

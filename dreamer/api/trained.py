@@ -4,57 +4,46 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from dreamer.common.errors import UserError
 from dreamer.common.files import atomic_write
 from dreamer.config import Config
+from dreamer.config.arguments import ARGUMENTS
+from dreamer.config.loading import changed_config
+from dreamer.config.values import flatten
+from dreamer.envs.settings import TaskSettings
 from dreamer.envs.spaces import Row
 from dreamer.envs.suites import FACTORY_TASK, EnvFactory
 from dreamer.replay.exchange import check_empty, save_episode
+from dreamer.replay.stored_episodes import StoredActions
 from dreamer.rollout.driver import check_finite
 from dreamer.rollout.evaluation import Recorder, play
-from dreamer.run.build import build_driver
+from dreamer.run.build import build_driver, derive_seed
+from dreamer.storage import checkpoints
 from dreamer.storage.media import encode_gif, is_our_gif
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
-    from dreamer.api.inference import Observer
-    from dreamer.api.planning import OwnReward
+    from dreamer.api.inference import Imaginer, Observer
+    from dreamer.api.other_acting import OwnReward
     from dreamer.world_model import WorldModel
 
 Info = Mapping[str, Any]
+Figures = dict[str, float]
 
 
-class _StateFields(NamedTuple):
+class State(NamedTuple):
+    """What the agent carries from step to step. From `act_batch`, every array has a leading batch axis."""
+
     features: np.ndarray  # [F]: the model's latent state [z, h] after the latest observation, or a frame stack.
     action: np.ndarray  # [A]: the action chosen there, one-hot or in [-1, 1].
-
-
-class State(_StateFields):
-    """What the agent carries from step to step. From `act_batch`, every array has a leading batch axis.
-
-    It unpacks as (features, action). The attribute `memory` [M] is the behaviour's own state, such as a recurrent
-    policy's. Most behaviours have none, and None stands for the memory at an episode's start.
-    """
-
-    memory: np.ndarray | None = None
-
-    def __new__(cls, features: np.ndarray, action: np.ndarray, memory: np.ndarray | None = None) -> Self:
-        state = super().__new__(cls, features, action)
-        state.memory = memory
-        return state
-
-    def _replace(self, **changes: Any) -> Self:
-        return type(self)(**{**self._asdict(), "memory": self.memory, **changes})
-
-    def _indexed(self, index: int | None) -> "State":
-        """One environment's state from a batch, or with None a batch of one."""
-        return State(self.features[index], self.action[index], None if self.memory is None else self.memory[index])
+    memory: np.ndarray  # [M]: all else, such as a recurrent learner's state, a plan or a sequence model's cache.
 
 
 class Prediction(NamedTuple):
@@ -88,11 +77,11 @@ class Inference:
 
 
 class RecordingError(UserError):
-    """An evaluation's video or episodes could not be written. Its `returns` hold all the same."""
+    """An evaluation's video or episodes could not be written. The `figures` of its episodes hold all the same."""
 
-    def __init__(self, message: str, returns: Sequence[float] = ()) -> None:
+    def __init__(self, message: str, figures: Sequence[Figures] = ()) -> None:
         super().__init__(message)
-        self.returns = list(returns)
+        self.figures, self.returns = list(figures), [each["eval_return"] for each in figures]
 
 
 class TrainedAgent:
@@ -112,9 +101,9 @@ class TrainedAgent:
         The agent takes its best action, or with `sample` explores as it does in training. `info` is the one that
         came with the observation. It is needed only if it holds the action mask.
         """
-        batched = None if state is None else state._indexed(None)
+        batched = None if state is None else State(*(field[None] for field in state))
         actions, state = self.act_batch([observation], batched, sample=sample, infos=None if info is None else [info])
-        return actions[0], state._indexed(0)
+        return actions[0], State(*(field[0] for field in state))
 
     def act_batch(
         self,
@@ -131,29 +120,29 @@ class TrainedAgent:
         sizes = {len(observations), len(batch["is_first"]), len(observations if state is None else state.features)}
         if len(sizes) > 1:
             raise UserError("observations, state and is_first must have one entry for each environment.")
-        carried = None if state is None else self._carried(state)
-        actions, (features, _, memory), _ = self._agent.policy(batch, carried, "train" if sample else "eval")
-        check_finite(actions, {})
-        state = State(features.numpy().astype(np.float32), actions, memory.numpy())
-        return [self._spaces.action.decode(action) for action in actions], state
+        # Each size of batch is compiled once, so padding to a power of two bounds the time and memory that this takes.
+        count = len(observations)
+        rows = np.minimum(np.arange(1 << (count - 1).bit_length()), count - 1)
+        batch = {key: value[rows] for key, value in batch.items()}
+        carried = None if state is None else tuple(np.asarray(field, np.float32)[rows] for field in state)
+        actions, after, _ = self._agent.policy(batch, carried, "train" if sample else "eval")
+        state = State(*(field.numpy()[:count] for field in after))
+        check_finite(state.action, {})
+        return [self._spaces.action.decode(action) for action in actions[:count]], state
 
     def encode(self, observations: Sequence[Any], *, infos: Sequence[Info] | None = None) -> np.ndarray:
         """The encoder's embedding [N, E] of each observation on its own."""
         model = self._model()
-        return model.encoder(model.scale(self._stack(observations, infos))).numpy().astype(np.float32)
+        return model.encoder(model.scaling(self._stack(observations, infos))).numpy().astype(np.float32)
 
     def imagine(self, state: State, actions: Sequence[Any]) -> Prediction:
-        """Sample what would follow a single `state` under the environment's `actions`."""
-        agent, model = self._agent, self._model()
+        """Sample what would follow a single `state` under `actions`: the environment's, or a stored episode's."""
+        self._model()
         if state.features.ndim != 1 or not len(actions):
             raise UserError("imagine takes the state of one environment, and at least one action.")
-        encoded = np.array([[self._spaces.action.encode(action) for action in actions]])
-        features = model.predict(self._features(state.features[None]), encoded, agent.noise["eval"])[0]
-        rewards = model.inputs.reward_scaling.invert(model.reward.predict(features)).numpy()
-        discounts = model.predict_discount(features)
-        decoded = {} if model.decoder is None else model.decode(features)
-        observations = {key: value.numpy() for key, value in decoded.items()}
-        return Prediction(observations, rewards, np.array(discounts, np.float32), features.numpy().astype(np.float32))
+        encode = self._spaces.action.encode
+        encoded = np.array([action if isinstance(action, StoredActions) else encode(action) for action in actions])
+        return Prediction(**self._imaginer(state, encoded))
 
     def observe(self, episode: Mapping[str, Any], *, seed: int = 0) -> Inference:
         """What the model infers at each row of an episode from `load_episodes`. `seed` decides its samples of z."""
@@ -166,9 +155,15 @@ class TrainedAgent:
         `reward(observations, actions)` replaces the task's reward. It gets NumPy arrays for M imagined steps, in the
         forms of `Prediction.observations` and `State.action`, and returns M numbers.
         """
-        from dreamer.api.planning import planning_copy
+        from dreamer.api.other_acting import planning_copy
 
         return TrainedAgent(planning_copy(self._agent, reward, settings), self.folder, self._factory)
+
+    def with_search(self, **settings: Any) -> "TrainedAgent":
+        """A copy that acts by Gumbel search in the world model. `settings` are those of `search`."""
+        from dreamer.api.other_acting import acting_copy
+
+        return TrainedAgent(acting_copy(self._agent, "search", settings), self.folder, self._factory)
 
     def export(self, folder: str | Path) -> None:
         """Write the policy to a new folder as a SavedModel, which needs TensorFlow alone. See docs/analysis.md."""
@@ -176,51 +171,71 @@ class TrainedAgent:
 
         export_policy(self._agent, Path(folder).expanduser())
 
-    def evaluate(
+    def evaluate(self, episodes: int = 10, **options: Any) -> list[float]:
+        """The raw returns of `episodes` episodes. The options are those of `play`."""
+        played = self.play(episodes, **options)
+        if cut := sum(bool(figures.get("eval_cut")) for figures in played):
+            warnings.warn(f"{cut} of {episodes} episodes did not end, and were cut short.", stacklevel=2)
+        return [figures["eval_return"] for figures in played]
+
+    def play(
         self,
         episodes: int = 10,
         *,
         env: EnvFactory | None = None,
+        env_kwargs: Mapping[str, Any] | None = None,
         video: str | Path | None = None,
         save_episodes: str | Path | None = None,
         seed: int = 0,
-    ) -> list[float]:
-        """The raw returns of `episodes` episodes. `env` replaces the run's task.
+    ) -> list[Figures]:
+        """The figures of each of `episodes` episodes. `env` replaces the run's task, and `env_kwargs` its arguments.
 
         `video` is a GIF of the first, and `save_episodes` a new folder that gets them all, as `demos` reads them.
         """
-        factory, config = env or self._factory, self.config.replace({"workers": "inline"})
+        factory = env or self._factory
+        arguments = flatten({ARGUMENTS: env_kwargs or {}})
+        config = changed_config(self.config, {"workers": "inline", **arguments}, TaskSettings)
         if factory is None and config.task == FACTORY_TASK:
             raise UserError("This run was trained on a function, so score it from Python: agent.evaluate(env=...).")
         check_evaluation(episodes, video, save_episodes, seed)
         images = [key for key, shape in self._spaces.shapes.items() if shape.kind == "pixels"]
-        recorder = Recorder(images[:1], render=True) if video else None
+        recorder, numbers = Recorder(images[:1], render=True) if video else None, itertools.count()
         failures: list[str] = []  # A file that cannot be written must not cost the scores.
 
         def keep(rows: list[Row]) -> None:
             if save_episodes and not failures:
                 with _noting(failures):
-                    save_episode(Path(save_episodes), self._spaces, rows)
+                    save_episode(Path(save_episodes), self._spaces, rows, next(numbers))
 
         with contextlib.ExitStack() as stack:
             driver = build_driver(config, "score", range(min(config.envs, episodes)), seed, factory, stack)
             if not self._spaces.matches(driver.spaces):
                 raise UserError("The environment's observations or actions are not those that the agent learned.")
+            noise = self._agent.noise["eval"]  # The seed decides the agent's samples too, for this call alone.
+            stack.callback(noise.reset, noise.state.numpy())
+            noise.reset_from_seed(derive_seed(config, "score", seed))
             policy = functools.partial(self._agent.policy, mode="eval")
-            played = play(driver, policy, config, episodes, recorder, keep=keep if save_episodes else None) or []
+            longest = checkpoints.newest_meta(self.folder).get("longest_episode", 0)
+            played = play(driver, policy, config, episodes, recorder, keep=keep if save_episodes else None)
         if video and recorder:
             with _noting(failures):
                 write_video(Path(video), recorder.videos.get("render") or next(iter(recorder.videos.values()), []))
-        returns = [episode.figures["eval_return"] for episode in played]
+        figures = [episode.figures for episode in played or ()]
         if failures:
-            raise RecordingError(" ".join(failures), returns)
-        return returns
+            raise RecordingError(" ".join(failures), figures)
+        return figures
 
     @functools.cached_property
     def _observer(self) -> "Observer":
         from dreamer.api.inference import Observer
 
         return Observer(self._agent)
+
+    @functools.cached_property
+    def _imaginer(self) -> "Imaginer":
+        from dreamer.api.inference import Imaginer
+
+        return Imaginer(self._agent)
 
     def _stack(self, observations: Sequence[Any], infos: Sequence[Info] | None) -> dict[str, np.ndarray]:
         if not len(observations):
@@ -230,14 +245,6 @@ class TrainedAgent:
         pairs = itertools.zip_longest(observations, infos or ())
         rows = [self._spaces.observation.encode(observation, info) for observation, info in pairs]
         return {key: np.array([row[key] for row in rows]) for key in self._spaces.shapes}
-
-    def _carried(self, state: State) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """A batched state in the form that the agent's policy takes."""
-        memory = self._agent.initial_state(len(state.features))[2] if state.memory is None else state.memory
-        return self._features(state.features), state.action.astype(np.float32), np.asarray(memory, np.float32)
-
-    def _features(self, features: np.ndarray) -> np.ndarray:
-        return features.astype(self._agent.initial_state(0)[0].dtype.as_numpy_dtype)
 
     def _model(self) -> "WorldModel":
         if not hasattr(self._agent, "world_model"):
@@ -258,9 +265,10 @@ def check_evaluation(episodes: int, video: str | Path | None, save_episodes: str
         check_empty(Path(save_episodes))
     if episodes < 1 or seed < 0:
         raise UserError("episodes must be 1 or more, and seed 0 or more.")
-    if video and (Path(video).suffix.lower() != ".gif" or not Path(video).parent.is_dir()):
+    path = Path(video or "").expanduser()
+    if video and (path.suffix.lower() != ".gif" or not path.parent.is_dir()):
         raise UserError(f"Cannot record to {video}. Name a .gif file in a folder that exists.")
-    if video and Path(video).exists() and not is_our_gif(Path(video)):
+    if video and path.exists() and not is_our_gif(path):
         raise UserError(f"{video} exists, and is not marked as a video of ours. Remove it, or choose another name.")
 
 
@@ -268,7 +276,7 @@ def write_video(path: Path, frames: Sequence[np.ndarray]) -> None:
     if not len(frames):
         raise UserError("There is nothing to record: the env has no image and no rgb_array render mode.")
     try:
-        with atomic_write(path) as file:
+        with atomic_write(path.expanduser()) as file:
             file.write(encode_gif(frames))
     except OSError as error:
         raise UserError(f"Cannot write {path}: {error.strerror}.") from None

@@ -13,7 +13,7 @@ from dreamer.run.build import build_agent
 from dreamer.run.launch import launch_run
 from dreamer.run.request import resolve
 from dreamer.storage import checkpoints, weights
-from dreamer.storage.run_folder import read_config
+from dreamer.storage.stored_config import read_config
 
 
 def train_agent(
@@ -31,7 +31,6 @@ def train_agent(
     or as keywords: `steps=20_000, rssm={"deter": 256}`.
     A function among the `callbacks` gets each line of metrics, and stops the run by returning True.
     """
-    presets = configs.split() if isinstance(configs, str) else list(configs)
     factory = None if isinstance(env, str) else env
     if factory is not None and not callable(factory):
         raise UserError("Pass a function that makes the environment, such as `lambda: MyEnv()`, not the env itself.")
@@ -39,7 +38,7 @@ def train_agent(
     asked = {**named, **(overrides or {}), **settings}
 
     def config(**found: str) -> Config:
-        return resolve(presets, asked | found, config_file, named_task=not factory)
+        return resolve(configs, asked | found, config_file, factory)
 
     agent = launch_run(config(), factory, Callbacks(callbacks), for_images=lambda: config(has_images="true"))
     folder = Path(agent.config.logdir)

@@ -1,10 +1,12 @@
 """Graphs with a fixed signature, called with little overhead."""
 
 import contextlib
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.framework import ops
 
 from dreamer.backend import loops
 
@@ -35,7 +37,7 @@ class Compiled:
 
     def trace(self) -> Any:
         if self._graph is None:
-            with self._with_options():
+            with self._with_options(), _owning_custom_gradients(self):
                 self._graph = self._function.get_concrete_function(*self._specs)
             self._captured = self._graph.captured_inputs
         return self._graph
@@ -67,6 +69,17 @@ class Compiled:
             yield
         finally:
             self._runtime.function_call_options = usual
+
+
+@contextlib.contextmanager
+def _owning_custom_gradients(owner: object) -> Iterator[None]:
+    """TensorFlow registers each traced tf.custom_gradient for ever, and with it the graph. These end with `owner`."""
+    registry = getattr(getattr(ops, "_gradient_registry", None), "_registry", {})
+    earlier = set(registry)
+    yield
+    for name in registry.keys() - earlier:
+        if name.startswith("CustomGradient-"):
+            weakref.finalize(owner, registry.pop, name, None)
 
 
 def _call_options(in_order: bool) -> tuple[Any, Any]:

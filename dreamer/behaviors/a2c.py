@@ -15,7 +15,7 @@ class A2c(PolicyGradient):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.opt = Optimizer(setup.context, self.name, self, self.settings.opt)
+        self.opt = Optimizer(setup.context, self.name, self, self.shared.opt)
 
     def improve(self, samples: Samples) -> Tensors:
         settings = self.settings

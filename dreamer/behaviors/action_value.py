@@ -5,21 +5,21 @@ from typing import Any
 import tensorflow as tf
 
 from dreamer.behaviors.base import Setup
+from dreamer.behaviors.settings import LearnerSettings
 from dreamer.nets import Dense, Mlp, Module
 from dreamer.nets.layers import Activated
-from dreamer.nets.settings import MlpSettings
 
 
 class ActionValue(Module):
     """The action enters after the encoder, so that many actions can be scored on one embedding."""
 
-    def __init__(self, setup: Setup, settings: MlpSettings) -> None:
+    def __init__(self, setup: Setup, settings: LearnerSettings) -> None:
         self.encoder = setup.encoder()
         self.state = Dense(setup.context, self.encoder.size, settings.units)
         self.action = Dense(setup.context, setup.actions, settings.units)
-        # The first hidden layer is the sum of those two. It has a ReLU unless `act` is changed, and `first` skips it.
+        # The first hidden layer is the sum of those two, and the norm `first` skips it.
         norm = "none" if settings.norm == "first" else settings.norm
-        self.first = Activated(setup.context, settings.units, "relu" if settings.act == "elu" else settings.act, norm)
+        self.first = Activated(setup.context, settings.units, settings.join_act, norm)
         widths = [settings.units] * (settings.layers - 1)
         self.mlp = Mlp(setup.context, settings.units, widths, 1, norm=norm, output_scale=0.01, act=settings.act)
 

@@ -3,15 +3,15 @@
 import tensorflow as tf
 
 from dreamer.backend.replicas import batch_mean
-from dreamer.behaviors.base import ALL_ACTION_KINDS, Behavior, Mode, Replayed, Setup
+from dreamer.behaviors.base import ALL_ACTION_KINDS, Behavior, Mode, Setup
 from dreamer.behaviors.entropy import EntropyBonus
 from dreamer.behaviors.policies import ActionDistribution, Normal, TruncatedNormal
 from dreamer.behaviors.returns import ReturnRange, lambda_returns
 from dreamer.behaviors.settings import ActorCriticSettings, ActorSettings
 from dreamer.nets import Mlp, Optimizer
-from dreamer.nets.distributions import bounded_scale, standard_normal
+from dreamer.nets.distributions import bounded_scale
 from dreamer.nets.heads import scalar_head
-from dreamer.trajectory import Experience, Tensors, Trajectory
+from dreamer.trajectory import Experience, Replayed, Tensors, Trajectory
 
 sg = tf.stop_gradient
 
@@ -46,7 +46,7 @@ class Actor(Mlp):
         least = self._settings.min_std
         if self._settings.dist == "normal":
             return Normal(tf.tanh(loc), (1 - least) * tf.sigmoid(scale + 2) + least)
-        return TruncatedNormal(tf.tanh(loc), bounded_scale(scale, least), self._settings.exact_gradient)
+        return TruncatedNormal(tf.tanh(loc), bounded_scale(scale, least))
 
 
 class ActorCritic(Behavior):
@@ -71,20 +71,17 @@ class ActorCritic(Behavior):
         target = settings.actor_ent_target
         self.entropy_bonus = EntropyBonus(context, target, settings.actor_ent) if target else None
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self._epsilon = context.schedules.falling(
-            "actor_epsilon", settings.actor.epsilon if setup.layout.choices else 0.0
-        )
-        self._correlation = context.schedules.falling("noise_correlation", settings.actor.noise_correlation)
+        epsilon = settings.actor.epsilon if setup.layout.choices else 0.0
+        self._epsilon = context.schedules.falling("actor_epsilon", epsilon)
         self.counts_arrival_reward = settings.arrival_reward
         shares = {"reinforce": 0.0, "dynamics": 1.0, "both": settings.actor_grad_mix}
         shares["auto"] = shares["reinforce" if setup.layout.choices else "dynamics"]
         self._dynamics_share = shares[settings.actor_grad]
-        # A planner has noise of its own, and so has a subclass that acts in its own way.
-        if settings.actor.noise_correlation and not setup.config.plan and type(self).act is ActorCritic.act:
-            self.memory_size = setup.layout.dims
+        if settings.actor.noise_correlation and setup.layout.dims:
+            self.acting = "correlated"
 
     def act(self, observation: tf.Tensor, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
-        policy = self.actor.distribution(self.actor(observation), self.setup.legal(observation))
+        policy = self.distribution(observation)
         sampled = "all" if mode == "train" else self.settings.actor.eval_sample
         discrete = policy.discrete
         if mode == "train" and self.settings.actor.epsilon:  # The model has to see every action's effect.
@@ -96,36 +93,26 @@ class ActorCritic(Behavior):
             parts.append(policy.continuous.sample(noise) if sampled == "all" else policy.continuous.mode())
         return tf.clip_by_value(tf.concat(parts, -1), -1.0, 1.0), {}
 
-    def act_with_memory(
-        self, observation: tf.Tensor, memory: tf.Tensor, mode: Mode, noise: tf.random.Generator
-    ) -> tuple[tf.Tensor, tf.Tensor, Tensors]:
-        """Collect with noise that lasts: a = loc + scale * e[t], with e[t] = c * e[t-1] + sqrt(1 - c^2) * N(0, 1).
-
-        Independent draws cancel out within a few steps, so they never swing a body far. The memory is e.
-        """
-        action, extras = self.act(observation, mode, noise)
-        if mode != "train" or not (dims := self.memory_size):
-            return action, memory, extras
-        correlation = self._correlation()
-        correlation = tf.where(memory == 0, 0.0, correlation)  # An episode's first draw has nothing to follow.
-        memory = correlation * memory + tf.sqrt(1 - correlation**2) * standard_normal(noise, tf.shape(memory))
-        normal = self.actor.distribution(self.actor(observation)).continuous
-        assert normal is not None
-        continuous = tf.clip_by_value(normal.loc + normal.scale * memory, -1.0, 1.0)
-        return tf.concat([action[:, :-dims], continuous], -1), memory, extras
+    def distribution(self, observation: tf.Tensor) -> ActionDistribution:
+        return self.actor.distribution(self.actor(observation), self.setup.legal(observation))
 
     def value(self, observation: tf.Tensor) -> tf.Tensor:
         return self.critic.predict(observation)
 
     def update(self, experience: Experience) -> tuple[Tensors, tf.Tensor]:
-        metrics, errors, _ = self._update(experience, None)
-        return metrics, errors
-
-    def update_with_replay(self, experience: Experience, replayed: Replayed) -> tuple[Tensors, tf.Tensor | None]:
-        if not self.settings.replay_critic:
-            return super().update_with_replay(experience, replayed)
-        metrics, _, gradient = self._update(experience, replayed)
-        return metrics, gradient
+        with self.actor_opt.tape() as actor_tape:
+            trajectory = experience(self._imagined_policy)
+            value = self._bootstrap(trajectory.observation)
+            returns = self.returns(trajectory, value)
+            actor_loss, metrics = self.actor_loss(trajectory, value, returns)
+        with self.critic_opt.tape() as critic_tape:
+            total = critic_loss = self.critic_loss(sg(trajectory.observation[:-1]), returns, self._weights(trajectory))
+        if self.settings.replay_critic and (replayed := getattr(experience, "replayed", None)):
+            total, metrics["replay_critic_loss"] = self._add_replay_loss(critic_tape, total, replayed, returns)
+        metrics |= self.actor_opt.step(actor_tape, actor_loss) | self.critic_opt.step(critic_tape, total)
+        self._move_slow_critic()
+        metrics |= {"critic_loss": critic_loss, "critic_target": tf.reduce_mean(returns)}
+        return metrics | {"imagined_reward": tf.reduce_mean(trajectory.reward)}, returns - value[:-1]
 
     def returns(self, trajectory: Trajectory, value: tf.Tensor) -> tf.Tensor:
         """Lambda-returns [H, N], with the discount g.
@@ -136,7 +123,7 @@ class ActorCritic(Behavior):
         if self.settings.arrival_reward:  # Move rewards and discounts one row on, so that the second form applies.
             reward, discount = (tf.pad(x[:-1], [[1, 0], [0, 0]]) for x in (trajectory.reward, trajectory.discount))
             trajectory = trajectory._replace(reward=reward, discount=discount)
-        return lambda_returns(trajectory, value, lambda_=self.settings.discount_lambda)
+        return lambda_returns(trajectory, value, lambda_=self.setup.config.discount_lambda)
 
     def actor_loss(self, trajectory: Trajectory, value: tf.Tensor, returns: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         """-(log pi(a) * sg(R - v) + actor_ent * entropy). With the dynamics gradient, R replaces the product.
@@ -187,36 +174,19 @@ class ActorCritic(Behavior):
             value = tf.tensor_scatter_nd_update(self._bootstrap(real.observation), [[row] for row in starts], value)
         return self.returns(real, value)
 
-    def _update(self, experience: Experience, replayed: Replayed | None) -> tuple[Tensors, tf.Tensor, tf.Tensor | None]:
-        with self.actor_opt.tape() as actor_tape:
-            trajectory = experience(self._imagined_policy)
-            value = self._bootstrap(trajectory.observation)
-            returns = self.returns(trajectory, value)
-            actor_loss, metrics = self.actor_loss(trajectory, value, returns)
-        with self.critic_opt.tape() as critic_tape:
-            critic_loss = self.critic_loss(sg(trajectory.observation[:-1]), returns, self._weights(trajectory))
-        total, gradient = critic_loss, None
-        if replayed:
-            total, metrics["replay_critic_loss"], gradient = self._add_replay_loss(
-                critic_tape, total, replayed, returns
-            )
-        metrics |= self.actor_opt.step(actor_tape, actor_loss) | self.critic_opt.step(critic_tape, total)
-        self._move_slow_critic()
-        metrics |= {"critic_loss": critic_loss, "critic_target": tf.reduce_mean(returns)}
-        return metrics | {"imagined_reward": tf.reduce_mean(trajectory.reward)}, returns - value[:-1], gradient
-
     def _add_replay_loss(
         self, critic_tape: tf.GradientTape, total: tf.Tensor, replayed: Replayed, returns: tf.Tensor
-    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """The critic's new total, its loss on the real states, and the weighted gradient of that for their features."""
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The critic's new total, and its loss on the real states. The model is handed the gradient of that loss."""
         features, targets = replayed.trajectory.observation, self.replay_returns(replayed, returns[0])
         with critic_tape, tf.GradientTape(watch_accessed_variables=False) as features_tape:
             features_tape.watch(features)
-            loss = self.critic_loss(features[:-1], targets, tf.cast(~replayed.trajectory.last[:-1], tf.float32))
+            loss = self.critic_loss(features[:-1], targets, replayed.trajectory.weight[1:])
             total += self.settings.replay_critic * loss
         rows = float(targets.shape.num_elements())  # The gradient of a mean would underflow in float16.
         gradient = tf.cast(features_tape.gradient(loss, features, tf.constant(rows)), tf.float32)
-        return total, loss, self.settings.replay_critic / rows * gradient
+        replayed.gradients.append(self.settings.replay_critic / rows * gradient)
+        return total, loss
 
     def _imagined_policy(self, features: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         # The loss reuses these stats. Under REINFORCE the action is detached, so the tape skips the model.

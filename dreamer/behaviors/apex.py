@@ -9,7 +9,7 @@ import tensorflow as tf
 from dreamer.behaviors.base import Behavior, Mode, Setup
 from dreamer.behaviors.policies import epsilon_greedy, greedy, only_legal
 from dreamer.behaviors.returns import Transitions, n_step_transitions
-from dreamer.behaviors.settings import ApexSettings
+from dreamer.behaviors.settings import ApexSettings, LearnerSettings
 from dreamer.nets import Mlp, Module, Optimizer
 from dreamer.trajectory import Experience, Tensors, Trajectory
 
@@ -40,7 +40,7 @@ def cached_errors(rows: Mapping[str, np.ndarray], reward: np.ndarray, steps: int
 
 
 class DuelingNetwork(Module):
-    def __init__(self, setup: Setup, settings: ApexSettings) -> None:
+    def __init__(self, setup: Setup, settings: LearnerSettings) -> None:
         self.encoder = setup.encoder()
         self.value, self.advantage = (
             Mlp.of(setup.context, settings, self.encoder.size, outputs, output_scale=0.01)
@@ -61,10 +61,10 @@ class ApeX(Behavior):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        settings = self.settings
-        self.network, self.target = DuelingNetwork(setup, settings), DuelingNetwork(setup, settings)
+        settings, shared = self.settings, LearnerSettings.of(setup.config)
+        self.network, self.target = DuelingNetwork(setup, shared), DuelingNetwork(setup, shared)
         self.target.follow(self.network)
-        self.opt = Optimizer(setup.context, "apex", self.network, settings.opt)
+        self.opt = Optimizer(setup.context, "apex", self.network, shared.opt)
         self._epsilons = epsilons(setup.config.envs, settings.epsilon, settings.epsilon_spread)[list(setup.envs)]
 
     def act(self, observation: Any, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:

@@ -1,15 +1,18 @@
 """What a behaviour learner is given, and what it provides."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, NamedTuple, Protocol, Self
+from typing import Any, Literal, Protocol
 
 import numpy as np
 import tensorflow as tf
 
+from dreamer.behaviors.policies import ActionDistribution
+from dreamer.common.errors import UserError
 from dreamer.common.shapes import ActionLayout
 from dreamer.config import Config, Settings
 from dreamer.nets import Context, Module
-from dreamer.trajectory import Experience, Tensors, Trajectory
+from dreamer.trajectory import Experience, Tensors
 
 Mode = Literal["train", "eval"]  # Collecting experience in the environment, or being scored there.
 ALL_ACTION_KINDS = ("discrete", "continuous", "multi_discrete", "mixed")
@@ -29,55 +32,43 @@ class Model(Protocol):
     """What a behaviour may ask of the world model."""
 
     def step(
-        self, features: tf.Tensor, action: tf.Tensor, noise: tf.random.Generator | None
-    ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        """The next features [N, F], and the reward [N] and discount [N] on arriving there.
+        self, state: Any, action: tf.Tensor, noise: tf.random.Generator | None
+    ) -> tuple[Any, tf.Tensor, tf.Tensor]:
+        """The next features [N, F] or the next `Carry`, and the reward [N] and discount [N] on arriving there.
 
         Without `noise`, the latents are the expected ones.
         """
 
 
-class _SetupFields(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    """What a learner, a way of acting or an intrinsic reward is given."""
+
     context: Context
     config: Config
     encoder: Callable[[], Any]  # Makes a new module that maps an observation to [..., its `size`].
-    actions: int  # The size of an action vector.
-    discrete: bool  # Whether that vector is one-hot groups alone.
-    step: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None  # `model.step`, for the next features alone.
-    envs: range = range(1)  # Which of the run's `envs` environments it acts in; a Ray worker has a share.
-
-
-class Setup(_SetupFields):
-    """The fields above, and four attributes. They are not fields, so that code that unpacks seven values works."""
-
     layout: ActionLayout
-    legal: Callable[[Any], tf.Tensor | None]  # An observation's action mask, bool [..., sum(choices)], if it has one.
-    model: Model | None
-    recurrent: bool  # Whether its encoders have a state, and so must be given whole sequences.
+    envs: range = range(1)  # Which of the run's `envs` environments it acts in; a Ray worker has a share.
+    # An observation's action mask, bool [..., sum(choices)], if it has one.
+    legal: Callable[[Any], tf.Tensor | None] = lambda _: None
+    model: Model | None = None
+    latents: int = 0  # In a world model, the size of z, with which features begin.
+    recurrent: bool = False  # Whether its encoders have a state, and so must be given whole sequences.
 
-    def __new__(
-        cls,
-        *fields: Any,
-        layout: ActionLayout | None = None,
-        legal: Callable[[Any], tf.Tensor | None] = lambda _: None,
-        model: Model | None = None,
-        recurrent: bool = False,
-        **named: Any,
-    ) -> Self:
-        setup = super().__new__(cls, *fields, **named)
-        single = ActionLayout((setup.actions,)) if setup.discrete else ActionLayout(dims=setup.actions)
-        setup.layout, setup.legal, setup.model, setup.recurrent = layout or single, legal, model, recurrent
-        return setup
+    @property
+    def actions(self) -> int:
+        """The size of an action vector."""
+        return self.layout.size
 
-    def _replace(self, **changes: Any) -> Self:
-        return type(self)(**(self._asdict() | vars(self) | changes))
+    @property
+    def discrete(self) -> bool:
+        """Whether that vector is one-hot groups alone."""
+        return not self.layout.dims
 
-
-class Replayed(NamedTuple):
-    """The real states that imagination started from."""
-
-    trajectory: Trajectory  # [T, B], with the model's features as its observations.
-    starts: slice  # Which of the T rows were starts. The imagined sequences are these rows of window 0, then 1, ...
+    def step(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        """`model.step`, for the next features alone."""
+        assert self.model, "Declare needs_model = True."
+        return self.model.step(features, action, self.context.noise)[0]
 
 
 class Behavior(Module):
@@ -89,7 +80,11 @@ class Behavior(Module):
     needs_fresh_data = False  # Whether its experience must come from its current policy.
     counts_arrival_reward = False  # Whether a state's value includes the reward that came with it.
     splits_batches = True  # Whether several devices can each learn from a share of the batch.
-    memory_size = 0  # How many numbers `act_with_memory` carries from step to step.
+    acting = "policy"  # The way of acting that `--acting auto` gives it.
+
+    def __init_subclass__(cls) -> None:
+        if unused := {"act_with_memory", "update_with_replay"} & vars(cls).keys():
+            raise UserError(f"{cls.__name__}.{min(unused)} would never be called. See CHANGELOG.md.")
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
@@ -100,13 +95,6 @@ class Behavior(Module):
         """Actions [N, A], one-hot or in [-1, 1], and extras to keep with them."""
         raise NotImplementedError
 
-    def act_with_memory(
-        self, observation: Any, memory: tf.Tensor, mode: Mode, noise: tf.random.Generator
-    ) -> tuple[tf.Tensor, tf.Tensor, Tensors]:
-        """Actions, the next memory [N, memory_size], and extras. The memory is 0 when an episode starts."""
-        action, extras = self.act(observation, mode, noise)
-        return action, memory, extras
-
     def value(self, observation: Any) -> tf.Tensor:
         """The discounted return [N] that the learner expects, logged beside the one that it earns."""
         raise NotImplementedError
@@ -114,13 +102,6 @@ class Behavior(Module):
     def update(self, experience: Experience) -> tuple[Tensors, tf.Tensor]:
         """Learn from `experience(policy)`. Returns metrics, and each transition's TD error [T, N]."""
         raise NotImplementedError
-
-    def update_with_replay(self, experience: Experience, replayed: Replayed) -> tuple[Tensors, tf.Tensor | None]:
-        """`update` in a world model, for a learner that also learns from the real states.
-
-        Returns metrics, and any gradient [T, B, F] of its loss for their features, which the model may follow.
-        """
-        return self.update(experience)[0], None
 
     def first_errors(self, rows: Mapping[str, np.ndarray], reward: np.ndarray) -> np.ndarray:
         """The TD error of each of some consecutive new `rows`, from their extras, for their first priorities.
@@ -139,6 +120,10 @@ class Behavior(Module):
     def log_prob(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
         """log pi(action | observation), which imitation asks of a learner that needs fresh data."""
         raise NotImplementedError
+
+    def distribution(self, observation: Any) -> ActionDistribution | None:
+        """The policy, if it is a distribution. A search takes its prior from it."""
+        return None
 
     def return_quantiles(self, observation: Any) -> tf.Tensor | None:
         """Each action's predicted return distribution [N, A, quantiles], if the learner has one."""

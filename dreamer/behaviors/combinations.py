@@ -1,5 +1,6 @@
 """Lets a learner that makes one discrete choice handle several discrete parts, by choosing among their combinations."""
 
+import dataclasses
 import itertools
 import math
 import types
@@ -22,6 +23,17 @@ def needs_combinations(learner: type[Behavior], layout: ActionLayout) -> bool:
     return few and layout.kind not in learner.action_kinds and "discrete" in learner.action_kinds
 
 
+def all_actions(layout: ActionLayout) -> np.ndarray:
+    """Every combination of the discrete parts' choices, as action vectors [combinations, A]."""
+    groups = itertools.product(*(np.eye(count, dtype=np.float32) for count in layout.choices))
+    return np.array([np.concatenate(group) for group in groups])
+
+
+def has_all(flags: tf.Tensor, actions: np.ndarray) -> tf.Tensor:
+    """From a flag for each choice [..., A] to one for each of `all_actions`, which is set if those of its parts are."""
+    return tf.matmul(tf.cast(flags, tf.float32), actions, transpose_b=True) > actions[0].sum() - 0.5
+
+
 def make_behavior(learner: type[Behavior], setup: Setup) -> Behavior:
     return Combinations(setup, learner) if needs_combinations(learner, setup.layout) else learner(setup)
 
@@ -29,31 +41,24 @@ def make_behavior(learner: type[Behavior], setup: Setup) -> Behavior:
 class Combinations(Behavior):
     """The replay and the world model keep one group for each part, so other learners can share them."""
 
-    unprefixed = ("inner",)
-
     def __init__(self, setup: Setup, learner: type[Behavior]) -> None:
         super().__init__(setup)
-        groups = itertools.product(*(np.eye(count, dtype=np.float32) for count in setup.layout.choices))
-        self._table = np.array([np.concatenate(group) for group in groups])  # [combinations, the action's size]
-        count, step, model = len(self._table), setup.step, setup.model
+        self._table, model = all_actions(setup.layout), setup.model
 
         def legal(observation: Any) -> tf.Tensor | None:
             mask = setup.legal(observation)
-            return None if mask is None else self._combined(tf.cast(mask, tf.float32)) > 0
+            return None if mask is None else has_all(mask, self._table)
 
-        changes: dict[str, Any] = {"actions": count, "layout": ActionLayout((count,)), "legal": legal}
-        if step and model:
-            changes["step"] = lambda features, action: step(features, action @ self._table)
-            changes["model"] = types.SimpleNamespace(step=lambda f, a, noise: model.step(f, a @ self._table, noise))
-        self.inner = learner(setup._replace(**changes))
-        for name in ("needs_fresh_data", "counts_arrival_reward", "memory_size"):
-            setattr(self, name, getattr(self.inner, name))
+        if model:
+            model = types.SimpleNamespace(step=lambda x, a, noise, step=model.step: step(x, a @ self._table, noise))
+        layout = ActionLayout((len(self._table),))
+        self.inner = learner(dataclasses.replace(setup, layout=layout, legal=legal, model=model))
+        self.needs_fresh_data = self.inner.needs_fresh_data
+        self.counts_arrival_reward = self.inner.counts_arrival_reward
 
-    def act_with_memory(
-        self, observation: Any, memory: tf.Tensor, mode: Mode, noise: tf.random.Generator
-    ) -> tuple[tf.Tensor, tf.Tensor, Tensors]:
-        action, memory, extras = self.inner.act_with_memory(observation, memory, mode, noise)
-        return action @ self._table, memory, extras
+    def act(self, observation: Any, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
+        action, extras = self.inner.act(observation, mode, noise)
+        return action @ self._table, extras
 
     def value(self, observation: Any) -> tf.Tensor:
         return self.inner.value(observation)
@@ -67,7 +72,7 @@ class Combinations(Behavior):
             trajectory = experience(in_parts)
             return trajectory._replace(action=self._combined(trajectory.action))
 
-        return self.inner.update(combined)
+        return self.inner.update(Experience(combined))
 
     def first_errors(self, rows: Mapping[str, np.ndarray], reward: np.ndarray) -> np.ndarray:
         return self.inner.first_errors({**rows, "action": self._combined(rows["action"]).numpy()}, reward)
@@ -81,7 +86,5 @@ class Combinations(Behavior):
     def return_quantiles(self, observation: Any) -> tf.Tensor | None:
         return self.inner.return_quantiles(observation)
 
-    def _combined(self, flags: tf.Tensor) -> tf.Tensor:
-        """From a flag for each choice to one for each combination, which is set if those of all its parts are."""
-        matches = tf.matmul(flags, self._table, transpose_b=True)
-        return tf.cast(matches > len(self.setup.layout.choices) - 0.5, tf.float32)
+    def _combined(self, action: tf.Tensor) -> tf.Tensor:
+        return tf.cast(has_all(action, self._table), tf.float32)

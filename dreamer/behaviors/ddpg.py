@@ -7,13 +7,13 @@ import tensorflow as tf
 from dreamer.behaviors.action_value import ActionValue
 from dreamer.behaviors.base import Behavior, Mode, Setup
 from dreamer.behaviors.returns import n_step_transitions
-from dreamer.behaviors.settings import DdpgSettings
+from dreamer.behaviors.settings import DdpgSettings, LearnerSettings
 from dreamer.nets import Mlp, Module, Optimizer
 from dreamer.trajectory import Experience, Tensors
 
 
 class DeterministicActor(Module):
-    def __init__(self, setup: Setup, settings: DdpgSettings) -> None:
+    def __init__(self, setup: Setup, settings: LearnerSettings) -> None:
         self.encoder = setup.encoder()
         self.mlp = Mlp.of(setup.context, settings, self.encoder.size, setup.actions, output_scale=0.01)
 
@@ -28,13 +28,13 @@ class Ddpg(Behavior):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        settings = self.settings
-        self.actor, self.target_actor = DeterministicActor(setup, settings), DeterministicActor(setup, settings)
-        self.critic, self.target_critic = ActionValue(setup, settings), ActionValue(setup, settings)
+        self.shared = shared = LearnerSettings.of(setup.config)
+        self.actor, self.target_actor = DeterministicActor(setup, shared), DeterministicActor(setup, shared)
+        self.critic, self.target_critic = ActionValue(setup, shared), ActionValue(setup, shared)
         self.target_actor.follow(self.actor)
         self.target_critic.follow(self.critic)
-        self.actor_opt = Optimizer(setup.context, "ddpg_actor", self.actor, settings.actor_opt)
-        self.critic_opt = Optimizer(setup.context, "ddpg_critic", self.critic, settings.critic_opt)
+        self.actor_opt = Optimizer(setup.context, "ddpg_actor", self.actor, shared.actor_opt)
+        self.critic_opt = Optimizer(setup.context, "ddpg_critic", self.critic, shared.opt)
 
     def act(self, observation: Any, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
         action = self.actor(observation)
@@ -57,6 +57,6 @@ class Ddpg(Behavior):
         with self.actor_opt.tape() as tape:
             actor_loss = -tf.reduce_mean(steps.weight * self.value(steps.observation))
         metrics |= self.actor_opt.step(tape, actor_loss)
-        self.target_actor.follow(self.actor, self.settings.target_rate)
-        self.target_critic.follow(self.critic, self.settings.target_rate)
+        self.target_actor.follow(self.actor, self.shared.target_rate)
+        self.target_critic.follow(self.critic, self.shared.target_rate)
         return metrics, error

@@ -10,7 +10,7 @@ from dreamer.behaviors.base import ALL_ACTION_KINDS, Behavior, Mode, Setup
 from dreamer.behaviors.mpo_losses import Duals, continuous_loss, discrete_loss
 from dreamer.behaviors.policies import ActionDistribution, Normal
 from dreamer.behaviors.returns import lambda_returns, without_advantage
-from dreamer.behaviors.settings import MpoSettings
+from dreamer.behaviors.settings import LearnerSettings, MpoSettings
 from dreamer.nets import Mlp, Module, Optimizer
 from dreamer.nets.minibatches import flatten_time
 from dreamer.nets.settings import OptimizerSettings
@@ -25,7 +25,7 @@ class MpoActor(Module):
     def __init__(self, setup: Setup, settings: MpoSettings) -> None:
         self._setup, self._min_std = setup, settings.min_std
         self.encoder, outputs = setup.encoder(), setup.layout.size + setup.layout.dims
-        self.mlp = Mlp.of(setup.context, settings, self.encoder.size, outputs, OUTPUT_SCALE)
+        self.mlp = Mlp.of(setup.context, LearnerSettings.of(setup.config), self.encoder.size, outputs, OUTPUT_SCALE)
 
     def __call__(self, observation: Any) -> ActionDistribution:
         stats = self.mlp(self.encoder(observation))
@@ -43,7 +43,7 @@ class MpoCritic(Module):
     would be lost among the hundreds of features, since it barely moves the value. So it multiplies the outputs.
     """
 
-    def __init__(self, setup: Setup, settings: MpoSettings) -> None:
+    def __init__(self, setup: Setup, settings: LearnerSettings) -> None:
         self.encoder, size = setup.encoder(), setup.layout.size + setup.layout.dims
         self.value = Mlp.of(setup.context, settings, self.encoder.size, 1, OUTPUT_SCALE)
         self.slopes = Mlp.of(setup.context, settings, self.encoder.size, size, OUTPUT_SCALE)
@@ -68,14 +68,15 @@ class Mpo(Behavior):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         context, settings, (choices, dims) = setup.context, self.settings, setup.layout
+        self.shared = shared = LearnerSettings.of(setup.config)
         self.actor, self.target_actor = MpoActor(setup, settings), MpoActor(setup, settings)
-        self.critic, self.target_critic = MpoCritic(setup, settings), MpoCritic(setup, settings)
+        self.critic, self.target_critic = MpoCritic(setup, shared), MpoCritic(setup, shared)
         self.target_actor.follow(self.actor)
         self.target_critic.follow(self.critic)
         continuous = {"penalty_temperature": 1.0, "alpha_mean": [1.0] * dims, "alpha_std": [10.0] * dims}
         self.duals = Duals({"temperature": -1.0} | ({"alpha": 1.0} if choices else {}) | (continuous if dims else {}))
-        self.actor_opt = Optimizer(context, "mpo_actor", self.actor, settings.actor_opt)
-        self.critic_opt = Optimizer(context, "mpo_critic", self.critic, settings.critic_opt)
+        self.actor_opt = Optimizer(context, "mpo_actor", self.actor, shared.actor_opt)
+        self.critic_opt = Optimizer(context, "mpo_critic", self.critic, shared.opt)
         unclipped = OptimizerSettings(lr=settings.dual_lr, eps=1e-8, clip=0.0)
         self.dual_opt = Optimizer(context, "mpo_dual", self.duals, unclipped)
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
@@ -84,21 +85,24 @@ class Mpo(Behavior):
         policy = self.target_actor(observation)
         return tf.clip_by_value(policy.mode() if mode == "eval" else policy.sample(noise), -1.0, 1.0), {}
 
+    def distribution(self, observation: Any) -> ActionDistribution:
+        return self.target_actor(observation)
+
     def value(self, observation: Any) -> tf.Tensor:
-        return self.critic(observation)[0] / self.settings.reward_scale
+        return self.critic(observation)[0] / self.shared.reward_scale
 
     def update(self, experience: Experience) -> tuple[Tensors, tf.Tensor]:
         trajectory = experience(lambda observation: self.act(observation, "train", self.setup.context.noise))
         metrics, errors = self._update_critic(trajectory)
         metrics |= self._update_actor(trajectory)
-        self.target_critic.follow(self.critic, self.settings.target_rate)
+        self.target_critic.follow(self.critic, self.shared.target_rate)
         due = self.updates.assign_add(1) % self.settings.policy_every == 0
         self.target_actor.follow(self.actor, tf.cast(due, tf.float32))
         return metrics, errors
 
     def _update_critic(self, trajectory: Trajectory) -> tuple[Tensors, tf.Tensor]:
         """Fit V to R, the target policy's lambda-return, and A to what the action taken adds to the target V."""
-        settings, observation = self.settings, trajectory.observation
+        observation = trajectory.observation
         centred = self._centred_phi(self.target_actor(observation), trajectory.action[1:])
 
         def evaluate(critic: MpoCritic) -> tuple[tf.Tensor, tf.Tensor]:
@@ -107,14 +111,16 @@ class Mpo(Behavior):
             return value, tf.reduce_sum(slopes[:-1] * centred, -1)
 
         slow_value, slow_advantage = evaluate(self.target_critic)
-        scaled = trajectory._replace(reward=settings.reward_scale * trajectory.reward)
-        returns = lambda_returns(without_advantage(scaled, slow_advantage), slow_value, lambda_=settings.trace)
+        scaled = trajectory._replace(reward=self.shared.reward_scale * trajectory.reward)
+        returns = lambda_returns(
+            without_advantage(scaled, slow_advantage), slow_value, lambda_=self.setup.config.discount_lambda
+        )
         with self.critic_opt.tape() as tape:
             value, advantage = evaluate(self.critic)
             value_error = returns - value[:-1]
             advantage_error = returns + slow_advantage - slow_value[:-1] - advantage
             loss = 0.5 * tf.reduce_mean(trajectory.weight[1:] * (value_error**2 + advantage_error**2))
-        metrics = self.critic_opt.step(tape, loss) | {"mpo_value": tf.reduce_mean(value) / settings.reward_scale}
+        metrics = self.critic_opt.step(tape, loss) | {"mpo_value": tf.reduce_mean(value) / self.shared.reward_scale}
         return metrics, returns + slow_advantage - value[:-1] - advantage
 
     def _centred_phi(self, policy: ActionDistribution, taken: tf.Tensor) -> tf.Tensor:

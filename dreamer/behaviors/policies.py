@@ -110,13 +110,9 @@ class Normal:
 class TruncatedNormal(Normal):
     """DreamerV2's: a normal that is cut off at -1 and 1."""
 
-    def __init__(self, loc: tf.Tensor, scale: tf.Tensor, exact_gradient: bool) -> None:
-        super().__init__(loc, scale)
-        self._exact_gradient = exact_gradient
-
     def sample(self, noise: tf.random.Generator, count: int | None = None) -> tf.Tensor:
         uniform = noise.uniform(tf.shape(self.loc) if count is None else tf.concat([[count], tf.shape(self.loc)], 0))
-        return distributions.sample_truncated(self.loc, self.scale, uniform, self._exact_gradient)
+        return distributions.sample_truncated(self.loc, self.scale, uniform)
 
     def each(self) -> Any:
         return tfd.TruncatedNormal(self.loc, self.scale, -1.0, 1.0)

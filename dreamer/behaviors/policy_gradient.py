@@ -9,7 +9,7 @@ from dreamer.backend.replicas import batch_mean
 from dreamer.behaviors.base import ALL_ACTION_KINDS, Behavior, Mode, Setup
 from dreamer.behaviors.policies import ActionDistribution, Normal
 from dreamer.behaviors.returns import lambda_returns
-from dreamer.behaviors.settings import OnPolicySettings
+from dreamer.behaviors.settings import LearnerSettings, OnPolicySettings
 from dreamer.nets import Mlp, Module
 from dreamer.nets.minibatches import flatten_time, in_minibatches
 from dreamer.trajectory import Experience, Tensors
@@ -43,7 +43,9 @@ class OnPolicyActor(Module):
     def __init__(self, setup: Setup, settings: OnPolicySettings) -> None:
         self._setup, dims = setup, setup.layout.dims
         self.encoder = setup.encoder()
-        self.mlp = Mlp.of(setup.context, settings, self.encoder.size, setup.actions, output_scale=0.01)
+        self.mlp = Mlp.of(
+            setup.context, LearnerSettings.of(setup.config), self.encoder.size, setup.actions, output_scale=0.01
+        )
         self.log_std = tf.Variable(tf.math.log([settings.start_std] * dims)) if dims else None
 
     def __call__(self, observation: Any) -> ActionDistribution:
@@ -67,7 +69,7 @@ class OnPolicyActor(Module):
 class StateValue(Module):
     """The critic. Without an encoder of its own, it reads the actor's."""
 
-    def __init__(self, setup: Setup, settings: OnPolicySettings, inputs: int, own_encoder: bool) -> None:
+    def __init__(self, setup: Setup, settings: LearnerSettings, inputs: int, own_encoder: bool) -> None:
         self.encoder = setup.encoder() if own_encoder else None
         self.mlp = Mlp.of(setup.context, settings, inputs, 1)
 
@@ -81,9 +83,10 @@ class PolicyGradient(Behavior):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        shared = self.settings.share_encoder and self.can_share_encoder
+        self.shared = LearnerSettings.of(setup.config)
+        one_encoder = self.settings.share_encoder and self.can_share_encoder
         self.actor = OnPolicyActor(setup, self.settings)
-        self.critic = StateValue(setup, self.settings, self.actor.encoder.size, own_encoder=not shared)
+        self.critic = StateValue(setup, self.shared, self.actor.encoder.size, own_encoder=not one_encoder)
 
     def act(self, observation: Any, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
         policy = self.actor(observation)
@@ -92,7 +95,10 @@ class PolicyGradient(Behavior):
         return tf.clip_by_value(sample, -1.0, 1.0), unclipped | {"log_prob": policy.log_prob(sample)}
 
     def value(self, observation: Any) -> tf.Tensor:
-        return self.predict(observation)[1] / self.settings.reward_scale
+        return self.predict(observation)[1] / self.shared.reward_scale
+
+    def distribution(self, observation: Any) -> ActionDistribution:
+        return self.actor(observation)
 
     def log_prob(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
         return self.actor(observation).log_prob(action)
@@ -110,8 +116,8 @@ class PolicyGradient(Behavior):
         """GAE (Schulman et al. 2016, arXiv 1506.02438) is the lambda-return less the value."""
         trajectory = experience(lambda observation: self.act(observation, "train", self.setup.context.noise))
         value = self.predict(trajectory.observation)[1]
-        scaled = trajectory._replace(reward=self.settings.reward_scale * trajectory.reward)
-        returns = lambda_returns(scaled, value, lambda_=self.settings.gae_lambda)
+        scaled = trajectory._replace(reward=self.shared.reward_scale * trajectory.reward)
+        returns = lambda_returns(scaled, value, lambda_=self.setup.config.discount_lambda)
         samples = Samples(
             observation=tf.nest.map_structure(lambda x: x[:-1], trajectory.observation),
             action=trajectory.extras.get("sample", trajectory.action)[1:],
@@ -121,7 +127,7 @@ class PolicyGradient(Behavior):
             weight=tf.math.divide_no_nan(trajectory.weight[1:], batch_mean(trajectory.weight[1:])),
         )
         metrics = self.improve(samples if self.setup.recurrent else flatten_time(samples))
-        return metrics | {"critic_target": samples.mean(returns) / self.settings.reward_scale}, samples.advantage
+        return metrics | {"critic_target": samples.mean(returns) / self.shared.reward_scale}, samples.advantage
 
     def improve(self, samples: Samples) -> Tensors:
         raise NotImplementedError

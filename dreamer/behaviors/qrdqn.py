@@ -9,7 +9,7 @@ import tensorflow as tf
 from dreamer.behaviors.base import Behavior, Mode, Setup
 from dreamer.behaviors.policies import epsilon_greedy, greedy, only_legal
 from dreamer.behaviors.returns import n_step_returns, without_advantage
-from dreamer.behaviors.settings import QrDqnSettings
+from dreamer.behaviors.settings import LearnerSettings, QrDqnSettings
 from dreamer.nets import Mlp, Module, Optimizer
 from dreamer.nets.layers import leading
 from dreamer.trajectory import Experience, Tensors, Trajectory
@@ -41,7 +41,13 @@ class QuantileNetwork(Module):
             (setup.actions + 1 if settings.dueling else setup.actions, settings.quantiles),
         )
         self.encoder = setup.encoder()
-        self.mlp = Mlp.of(setup.context, settings, self.encoder.size, math.prod(self._shape), output_scale=0.01)
+        self.mlp = Mlp.of(
+            setup.context,
+            LearnerSettings.of(setup.config),
+            self.encoder.size,
+            math.prod(self._shape),
+            output_scale=0.01,
+        )
 
     def __call__(self, observation: Any) -> tf.Tensor:
         """[..., A, quantiles]"""
@@ -60,9 +66,10 @@ class QrDqn(Behavior):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
+        self.shared = LearnerSettings.of(setup.config)
         self.network, self.target = QuantileNetwork(setup, self.settings), QuantileNetwork(setup, self.settings)
         self.target.follow(self.network)
-        self.opt = Optimizer(setup.context, "qrdqn", self.network, self.settings.opt)
+        self.opt = Optimizer(setup.context, "qrdqn", self.network, self.shared.opt)
 
     def act(self, observation: Any, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
         q, legal = self._q_values(observation), self.setup.legal(observation)
@@ -70,26 +77,26 @@ class QrDqn(Behavior):
 
     def value(self, observation: Any) -> tf.Tensor:
         q = only_legal(self._q_values(observation), self.setup.legal(observation))
-        return tf.reduce_max(q, -1) / self.settings.reward_scale
+        return tf.reduce_max(q, -1) / self.shared.reward_scale
 
     def return_quantiles(self, observation: Any) -> tf.Tensor:
-        return self.network(observation) / self.settings.reward_scale
+        return self.network(observation) / self.shared.reward_scale
 
     def recurrent_encoders(self) -> Sequence[Sequence[Any]]:
         return [(self.network.encoder, self.target.encoder)]
 
     def update(self, experience: Experience) -> tuple[Tensors, tf.Tensor]:
-        settings, trajectory = self.settings, experience(self._imagined_policy)
+        trajectory = experience(self._imagined_policy)
         with self.opt.tape() as tape:
             quantiles = self.network(trajectory.observation)
             predicted = of_action(quantiles[:-1], trajectory.action[1:])
             targets, gap = self.targets(trajectory, tf.stop_gradient(quantiles))
             loss = tf.reduce_mean(trajectory.weight[1:] * quantile_loss(predicted, targets))
         metrics = self.opt.step(tape, loss)
-        self.target.follow(self.network, settings.target_rate)
+        self.target.follow(self.network, self.shared.target_rate)
 
-        metrics["qrdqn_value"] = tf.reduce_mean(predicted) / settings.reward_scale
-        metrics["qrdqn_gap"] = tf.reduce_mean(gap) / settings.reward_scale
+        metrics["qrdqn_value"] = tf.reduce_mean(predicted) / self.shared.reward_scale
+        metrics["qrdqn_gap"] = tf.reduce_mean(gap) / self.shared.reward_scale
         return metrics, tf.reduce_mean(targets - predicted, -1)
 
     def targets(self, trajectory: Trajectory, online: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -103,7 +110,7 @@ class QrDqn(Behavior):
         best = of_action(slow, greedy(chooser, self.setup.legal(trajectory.observation)))
         gap = tf.reduce_mean(of_action(slow[:-1], trajectory.action[1:]) - best[:-1], -1)
         correction = gap if settings.gap_correction else tf.zeros_like(gap)
-        trajectory = trajectory._replace(reward=settings.reward_scale * trajectory.reward)
+        trajectory = trajectory._replace(reward=self.shared.reward_scale * trajectory.reward)
         returns = n_step_returns(without_advantage(trajectory, correction), best, steps=settings.n_step)
         return returns + (correction + settings.advantage_learning * gap)[..., None], gap
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 from dreamer.behaviors.action_value import ActionValue
 from dreamer.behaviors.base import Behavior, Mode, Setup
 from dreamer.behaviors.returns import n_step_transitions
-from dreamer.behaviors.settings import QtOptSettings
+from dreamer.behaviors.settings import LearnerSettings, QtOptSettings
 from dreamer.nets import Optimizer
 from dreamer.nets.minibatches import flatten_time
 from dreamer.trajectory import Experience, Tensors
@@ -37,11 +37,11 @@ class QtOpt(Behavior):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        settings = self.settings
-        self.critic, self.lagged, self.target, self.lagged_target = (ActionValue(setup, settings) for _ in range(4))
+        self.shared = shared = LearnerSettings.of(setup.config)
+        self.critic, self.lagged, self.target, self.lagged_target = (ActionValue(setup, shared) for _ in range(4))
         for copy in (self.lagged, self.target, self.lagged_target):
             copy.follow(self.critic)
-        self.opt = Optimizer(setup.context, "qtopt", self.critic, settings.opt)
+        self.opt = Optimizer(setup.context, "qtopt", self.critic, shared.opt)
         self._value_noise = setup.context.generator()  # For the search in `value`, which is given none.
 
     def act(self, observation: Any, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
@@ -67,8 +67,8 @@ class QtOpt(Behavior):
             loss = 0.5 * tf.reduce_mean(steps.weight * error**2)
         metrics = self.opt.step(tape, loss) | {"qtopt_value": tf.reduce_mean(value)}
         self.lagged.follow(self.critic, tf.cast(self.opt.steps % settings.lag == 0, tf.float32))
-        self.target.follow(self.critic, settings.target_rate)
-        self.lagged_target.follow(self.lagged, settings.target_rate)
+        self.target.follow(self.critic, self.shared.target_rate)
+        self.lagged_target.follow(self.lagged, self.shared.target_rate)
         return metrics, error
 
     def _search(self, observation: Any, noise: tf.random.Generator) -> tuple[tf.Tensor, tf.Tensor]:

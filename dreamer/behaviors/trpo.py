@@ -33,7 +33,7 @@ class Trpo(PolicyGradient):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.critic_opt = Optimizer(setup.context, "critic", self.critic, self.settings.opt)
+        self.critic_opt = Optimizer(setup.context, "critic", self.critic, self.shared.opt)
         self._max_kl = setup.context.schedules.falling("trpo_max_kl", TrpoSettings.of(setup.config).max_kl)
 
     def improve(self, samples: Samples) -> Tensors:

@@ -40,7 +40,7 @@ def ablate(flags: argparse.Namespace) -> None:
     # These imports take a while, so they happen where Ctrl-C is handled.
     from dreamer.analysis.output import check_writable
     from dreamer.analysis.peers import read_peers
-    from dreamer.study.checks import with_stored_presets
+    from dreamer.study.checks import with_stored_settings
     from dreamer.study.execution import Resources, run_study
     from dreamer.study.plan import read_study
 
@@ -53,7 +53,7 @@ def ablate(flags: argparse.Namespace) -> None:
     if flags.index is not None:
         if not 0 <= flags.index < len(jobs):
             raise UserError(f"--index must be between 0 and {len(jobs) - 1}.")
-        train.train(with_stored_presets(jobs)[flags.index].flags())
+        train.train(with_stored_settings(jobs)[flags.index].flags())
         return
 
     report_arguments = [str(out), "--out", str(out / "report"), *report_options]

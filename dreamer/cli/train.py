@@ -1,5 +1,6 @@
 """The command dreamer-train."""
 
+import itertools
 import sys
 from collections.abc import Sequence
 
@@ -16,9 +17,10 @@ def train(arguments: Sequence[str]) -> None:
     from dreamer.cli.help import help_text
     from dreamer.config.flags import parse_flags
 
-    flags = [argument for argument in arguments if argument not in ("-h", "--help")]
-    if not flags or len(flags) < len(arguments):
-        print(help_text(flags))
+    if not arguments or not {"-h", "--help"}.isdisjoint(arguments):
+        at = next((index for index, argument in enumerate(arguments) if argument in ("-h", "--help")), 0)
+        topic = list(itertools.takewhile(lambda word: not word.startswith("-"), arguments[at + 1 :]))
+        print(help_text([*arguments[:at], *arguments[at + 1 + len(topic) :]], " ".join(topic)))
         return
     configs, config_file, overrides = parse_flags(arguments)
     train_agent("", configs, overrides, config_file=config_file)

@@ -37,10 +37,6 @@ class Shape(tuple[int, ...]):
         shape.cnn = shape.kind in ("pixels", "map") if cnn is None else cnn
         return shape
 
-    @classmethod
-    def of(cls, shape: tuple[int, ...]) -> "Shape":
-        return shape if isinstance(shape, Shape) else cls(shape)
-
     @property
     def channels(self) -> int:
         """The size of the last axis as networks see it."""
@@ -64,7 +60,7 @@ class Shape(tuple[int, ...]):
         return math.prod(self) if self.kind in ("binary", "mask") else math.inf
 
 
-Shapes = Mapping[str, tuple[int, ...]]
+Shapes = Mapping[str, Shape]
 
 
 class ActionLayout(NamedTuple):

@@ -21,7 +21,7 @@ MAX_DEPTH, MAX_ITEMS = 30, 100_000
 
 _DTYPES = ["bool", "str", *(f"float{bits}" for bits in (16, 32, 64))]
 _DTYPES += [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
-_FROM_ITEMS: dict[str, Callable[[Any], Any]] = {"list": list, "set": set, "frozenset": frozenset}
+_FROM_ITEMS: dict[str, Callable[[Any], Any]] = {"list": list, "tuple": tuple, "set": set, "frozenset": frozenset}
 _FROM_TEXT: dict[str, Callable[[Any], Any]] = {
     "path": Path,
     "date": datetime.date.fromisoformat,
@@ -32,7 +32,7 @@ _FROM_TEXT: dict[str, Callable[[Any], Any]] = {
 
 
 class TaggedTuple(tuple):
-    """It compares and prints as a tuple, so a run that stored a plain tuple still resumes."""
+    """It compares and prints as a tuple."""
 
     tag: str
 
@@ -61,6 +61,19 @@ def evaluated(value: Any) -> Any:
         items = tuple(map(evaluated, value))
         return tagged(value.tag, items) if isinstance(value, TaggedTuple) else items
     return value.value if isinstance(value, Literal) else value
+
+
+def as_typed(value: Any) -> Any:
+    """An argument from YAML. Numbers in brackets are a shape or a place, and so a tuple. Anything else is a list."""
+    if isinstance(value, dict):
+        return {key: as_typed(item) for key, item in value.items()}
+    if type(value) is not tuple or _all_numbers(value):
+        return value
+    return tagged("list", tuple(map(as_typed, value)))
+
+
+def _all_numbers(value: Any) -> bool:
+    return all(map(_all_numbers, value)) if isinstance(value, tuple) else isinstance(value, Literal | int | float)
 
 
 def is_argument(key: str) -> bool:
@@ -108,8 +121,8 @@ def thaw(value: Any) -> Any:
     """A new copy of the value that was frozen."""
     if _is_withheld(value):
         raise UserError(
-            f"{value} was withheld when this agent was packed, since it may be private. In the agent's config.yaml, "
-            f"replace `!{WITHHELD} {value}` by your own value."
+            f"{value} was withheld when this agent was packed, since it may be private. "
+            f"Give it as --{value} VALUE, or to agent.evaluate among its env_kwargs."
         )
     if isinstance(value, dict):
         return {thaw(key): thaw(item) for key, item in value.items()}

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dreamer.common.errors import UserError
-from dreamer.config.arguments import ARGUMENTS
+from dreamer.config.arguments import ARGUMENTS, as_typed
 from dreamer.config.values import flatten
 from dreamer.config.yaml_files import parse_value
 
@@ -41,7 +41,7 @@ def parse_flags(argv: Sequence[str]) -> tuple[list[str], str | None, dict[str, A
 
 def _arguments(key: str, text: str) -> dict[str, Any]:
     try:
-        value = parse_value(text)
+        value = as_typed(parse_value(text))
     except ValueError as problem:
         raise UserError(f"--{key}: {problem}.") from None
     if key == ARGUMENTS and isinstance(value, Mapping):  # As in a preset, a dot in an argument's name nests.

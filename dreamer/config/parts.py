@@ -6,6 +6,7 @@ Classes are named by their paths, so that a mistyped name is refused before Tens
 from typing import Any, NamedTuple
 
 from dreamer.common.errors import UserError, suggest
+from dreamer.config.groups import BUILT_IN
 from dreamer.config.plugins import find_class
 
 
@@ -30,10 +31,23 @@ BEHAVIORS = Slot(
         "trpo": "dreamer.behaviors.trpo:Trpo",
     },
 )
+INTRINSIC = Slot("dreamer.rewards:IntrinsicReward", {"disagreement": "dreamer.rewards.disagreement:Disagreement"})
 SLOTS = {
     "behavior": BEHAVIORS,
     "explore_behavior": BEHAVIORS,
     "world_model": Slot("dreamer.world_model:WorldModel", {"rssm": "dreamer.world_model:WorldModel"}),
+    "acting": Slot(
+        "dreamer.acting:Acting",
+        {
+            "policy": "dreamer.acting:Acting",
+            "correlated": "dreamer.acting.correlated:CorrelatedNoise",
+            "mppi": "dreamer.acting.mppi:Mppi",
+            "search": "dreamer.acting.search:Search",
+        },
+    ),
+    "intrinsic": INTRINSIC,
+    "explore": INTRINSIC,
+    "sequence_model": Slot("dreamer.world_model:SequenceModel", {"rssm": "dreamer.world_model.rssm:Rssm"}),
     "rssm.core": Slot(
         "dreamer.world_model:Core",
         {"gru": "dreamer.world_model.cores:Gru", "block_gru": "dreamer.world_model.cores:BlockGru"},
@@ -87,7 +101,7 @@ def part_name(config: Any, key: str) -> str:
 def check_names(config: Any) -> None:
     for key, (_, built_in) in SLOTS.items():
         name = part_name(config, key)
-        if key != "imitation" and name not in built_in and ":" not in name:
+        if name not in (*built_in, BUILT_IN[key].default) and ":" not in name:
             raise UserError(
                 f"Unknown {key} {name}.{suggest(name, built_in)} Use {', '.join(built_in)} or module:Class."
             )

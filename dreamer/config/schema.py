@@ -24,7 +24,7 @@ class Setting:
     allowed: Range = ANY
     operational: bool = False
     when: tuple[When, ...] = ()
-    earlier: Any = None
+    hidden: bool = False
     entries: Any = None
 
     def parse(self, value: Any) -> Any:
@@ -50,19 +50,19 @@ def setting(
     *,
     operational: bool = False,
     when: When | None = None,
-    earlier: Any = None,
+    hidden: bool = False,
     entries: Any = None,
 ) -> Any:
     """Declare a setting. Its `default` fixes its type, and a `Settings` object as the default makes it a section.
 
     An `operational` setting leaves learning alone, so it may change when a run resumes. `when` says in which runs the
-    setting has an effect. `earlier` is its value in runs from before it existed, if that is not the default.
+    setting has an effect. A `hidden` one is stored with a run, and left out of the help.
     With `entries`, it is a dict whose keys the user chooses, and whose values have the type of `entries`.
     """
     if isinstance(default, dict) != (entries is not None):
         raise TypeError("A dict as the default and `entries` go together, as in setting({}, entries=1.0).")
     default = tuple(default) if isinstance(default, list) else default
-    return Setting(default, help, allowed, operational, (when,) if when else (), earlier, entries)
+    return Setting(default, help, allowed, operational, (when,) if when else (), hidden, entries)
 
 
 class Settings:
@@ -147,14 +147,13 @@ def check_group(group: type[Settings], config: Config) -> None:
     group.of(config)._check_with_sections(config)
 
 
-def defaults_of(declared: Mapping[str, Setting], earlier: bool = False) -> dict[str, Any]:
-    """The default of each setting, or with `earlier` the value that it has in runs from before it existed."""
+def defaults_of(declared: Mapping[str, Setting]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, field in declared.items():
         if field.entries is not None:
             values |= {f"{key}.{name}": value for name, value in field.default.items()}
         else:
-            values[key] = field.earlier if earlier and field.earlier is not None else field.default
+            values[key] = field.default
     return values
 
 

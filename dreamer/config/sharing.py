@@ -10,35 +10,43 @@ import re
 from pathlib import PurePath
 from typing import Any
 
-from dreamer.config.arguments import WITHHELD, TaggedText, is_argument, tagged
+from dreamer.config.arguments import ARGUMENTS, WITHHELD, TaggedText, is_argument, tagged
 from dreamer.config.groups import BUILT_IN
 from dreamer.config.schema import find_setting
 from dreamer.config.values import Config
 
 PATHS = ("logdir", "init_from", "episodes_from", "demos")
 SECRET_NAME = re.compile(
-    r"secret|token|passw|passphrase|credential|auth|licen[cs]e|cookie|session|login|user|account|signature|api.?key"
+    r"secret|token|passw|passphrase|credential|auth|licen[cs]e|cookie|session|login|user|account|signature|api.?key|host|header"
     r"|(^|[^a-z])(key|pass|pwd?|pin|dsn|cert)($|[^a-z])",
     re.IGNORECASE,
 )
-PLAIN_WORD = re.compile(r"[A-Za-z_ ]{0,24}(-?v?\d{1,2})?|\d{1,3}x\d{1,3}")
+PLAIN_WORD = re.compile(r"([A-Z]?[a-z_]{1,15}){0,3}([-_]v?\d{1,2})?|[A-Z]{1,16}|v?\d{1,3}(x\d{1,3})?")
+HIDDEN = "#hidden"
 
 
 def shown(key: str, value: Any) -> Any:
-    """One setting's value as others may see it. Values that differ still look different."""
-    if key in PATHS:
-        return PurePath(value).name if value else value
-    if key == "ray.address" or _is_secret(key, value) or (is_argument(key) and _texts(value)):
-        return f"#{hashlib.sha256(repr(value).encode()).hexdigest()[:6]}" if value else value
-    return value
+    """One setting's value as others may see it. Values that differ still look different, unless they are secrets."""
+    if _is_secret(key, value):  # A short password could be found again from its fingerprint.
+        return HIDDEN if value else value
+    own_text = isinstance(value, str) and not find_setting(key, BUILT_IN)
+    if key in PATHS or (own_text and value.startswith(("/", "~"))):
+        name = PurePath(value).name
+        return value if name == value and "=" not in name else name.partition("=")[0] + _fingerprint(value)
+    private = key == "ray.address" or (is_argument(key) and _texts(value)) or (own_text and "://" in value)
+    return _fingerprint(value) if private and value else value
 
 
 def shareable(config: Config) -> Config:
-    """The whole config as others may see it, with a label that repeats nothing that is hidden."""
+    """The whole config as others may see it. Its label is cut short where it would spell out a hidden value."""
     values, label = {key: shown(key, value) for key, value in config.items()}, config.label
-    for key, value in config.items():
-        if values[key] != value:
-            label = label.replace(f"{key}={value}", f"{key}={values[key]}")
+    for flag in re.finditer(r"([\w.]+)=", label):
+        key, rest = flag[1], label[flag.end() :]
+        related = [other for other in config if other.startswith(key)]
+        hidden = key in PATHS or any(values[other] != config[other] for other in related) or not related
+        if hidden and (key in config or key.startswith(ARGUMENTS)) and not rest.startswith(("#", str(values.get(key)))):
+            label = label[: flag.end()] + _fingerprint(rest)
+            break
     return Config(values | {"label": label})
 
 
@@ -52,6 +60,10 @@ def packable(config: Config) -> Config:
 def is_private(config: Config) -> bool:
     """Whether only its owner may read the file that holds this config."""
     return any(shown(key, value) != value for key, value in config.items() if key not in PATHS)
+
+
+def _fingerprint(value: Any) -> str:
+    return f"#{hashlib.sha256(repr(value).encode()).hexdigest()[:6]}"
 
 
 def _is_secret(key: str, value: Any) -> bool:
@@ -68,7 +80,9 @@ def _is_secret(key: str, value: Any) -> bool:
 
 def _is_plain(key: str, value: Any) -> bool:
     def plain(text: str) -> bool:
-        return text.tag != "path" if isinstance(text, TaggedText) else bool(PLAIN_WORD.fullmatch(text))
+        return (
+            text.tag != "path" if isinstance(text, TaggedText) else len(text) <= 24 and bool(PLAIN_WORD.fullmatch(text))
+        )
 
     return not _is_secret(key, value) and all(map(plain, _texts(value)))
 

@@ -1,6 +1,7 @@
 """Reading YAML so that every mistake is reported with its file and line, and writing it."""
 
 import io
+import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -27,6 +28,7 @@ from dreamer.config.arguments import (
 )
 
 MAX_BYTES, MAX_SETTINGS, MAX_NODES = 1_000_000, 10_000, 250_000
+SEPARATOR = re.compile(rb",|:\s|-\s")
 TOO_DEEP = f"values nest deeper than the limit of {MAX_DEPTH}"
 
 
@@ -105,6 +107,9 @@ def read_yaml(path: Path) -> CommentedMap:
 def parse_yaml(source: bytes, path: Path) -> CommentedMap:
     if len(source) > MAX_BYTES:
         raise UserError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a YAML file.")
+    # Parsing is slow, so a file with too many values is refused by a glance at its separators.
+    if len(SEPARATOR.findall(source)) > MAX_NODES:
+        raise UserError(f"{path} has more values than the limit of {MAX_NODES:,}.")
     try:
         document = _load(source)
     except YAMLError as error:

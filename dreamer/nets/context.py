@@ -2,16 +2,15 @@
 
 import contextlib
 import math
-import resource
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import psutil
 import tensorflow as tf
 
 from dreamer.backend.arithmetic import Arithmetic
 from dreamer.common.errors import UserError
+from dreamer.common.machine import memory_limit
 from dreamer.nets.schedules import Schedules
 
 BYTES_PER_WEIGHT = 16  # The weight itself, its gradient, and the optimiser's two moments.
@@ -32,7 +31,7 @@ class Context:
         self.noise = self.generator()  # For sampling during updates.
         self.schedules = Schedules(decay_to)
         self.frozen: set[Any] = set()  # The ref() of each variable that must not change.
-        self._init, self._weights = init, 0
+        self._init, self._weights, self._memory = init, 0, memory_limit()
 
     @property
     def dtype(self) -> tf.DType:
@@ -69,10 +68,8 @@ class Context:
     def _reserve(self, shape: tuple[int, ...]) -> None:
         """Refuse a model that cannot be trained in this machine's memory, before it is allocated."""
         self._weights += math.prod(shape)
-        limit, _ = resource.getrlimit(resource.RLIMIT_AS)
-        memory = min(psutil.virtual_memory().total, math.inf if limit == resource.RLIM_INFINITY else limit)
-        if BYTES_PER_WEIGHT * self._weights > memory:
+        if BYTES_PER_WEIGHT * self._weights > self._memory:
             raise UserError(
                 f"The networks have over {self._weights:,} weights, with a layer of {' x '.join(map(str, shape))}. "
-                f"Training them needs more than the {memory / 1e9:.0f} GB here. Lower rssm.deter or the other widths."
+                f"Training them needs more than the {self._memory / 1e9:.0f} GB here. Lower rssm.deter or other widths."
             )

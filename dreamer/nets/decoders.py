@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from dreamer.common.shapes import Shape, Shapes
+from dreamer.common.shapes import Shapes
 from dreamer.nets import keys
 from dreamer.nets.context import Context
 from dreamer.nets.convolutions import TransposedConv, UpsampledConv
@@ -28,7 +28,7 @@ class Decoder(Module):
     Settings = DecoderSettings
 
     def __init__(self, context: Context, settings: DecoderSettings, shapes: Shapes, features: FeatureSizes) -> None:
-        decoded = {key: shape for key, shape in shapes.items() if Shape.of(shape).kind != "mask"}
+        decoded = {key: shape for key, shape in shapes.items() if shape.kind != "mask"}
         self.images, self.vectors = keys.select(decoded, settings, "decoder")
 
     def __call__(self, features: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -91,7 +91,7 @@ class UpsampledCnn(Module):
 
 
 class FlatImageOutput(Mlp):
-    """An MLP with one output for each pixel, in a CNN's place."""
+    """An MLP with one output for each pixel."""
 
     def __init__(
         self, context: Context, settings: DecoderSettings, size: tuple[int, ...], channels: int, features: FeatureSizes
@@ -104,26 +104,26 @@ class FlatImageOutput(Mlp):
         return tf.reshape(super().__call__(features), (-1, *self._shape))
 
 
-class TransposedDecoder(Decoder):
-    """One CNN for the images of each size, and one MLP for all other keys."""
+class KeyedDecoder(Decoder):
+    """A network for the images of each size, and one MLP for all other keys."""
 
-    Cnn: Any = TransposedCnn
-    unprefixed = ("cnn",)
+    ImageNetwork: Any
 
     def __init__(self, context: Context, settings: DecoderSettings, shapes: Shapes, features: FeatureSizes) -> None:
         super().__init__(context, settings, shapes, features)
-        groups = keys.by_size(self.images)
-        cnns = [self.Cnn(context, settings, size, keys.channels(group), features) for size, group in groups.items()]
-        self.cnn, self.more_cnns = cnns[0] if cnns else None, cnns[1:]
-        self._cnns, self._sigmoid = tuple(zip(cnns, groups.values(), strict=True)), settings.sigmoid
+        self._groups, self._sigmoid = keys.by_size(self.images), settings.sigmoid
+        self.image_nets = [
+            self.ImageNetwork(context, settings, size, keys.channels(group), features)
+            for size, group in self._groups.items()
+        ]
         if self.vectors:
             outputs = sum(shape.inputs for shape in self.vectors.values())
             self.mlp = Mlp(context, features.total, settings.mlp_layers, outputs, act=settings.act, norm=settings.norm)
 
     def __call__(self, features: tf.Tensor) -> dict[str, tf.Tensor]:
         flat, outputs = tf.reshape(features, (-1, features.shape[-1])), dict[str, tf.Tensor]()
-        for cnn, group in self._cnns:
-            image = tf.cast(cnn(flat), tf.float32)
+        for net, group in zip(self.image_nets, self._groups.values(), strict=True):
+            image = tf.cast(net(flat), tf.float32)
             outputs |= zip(group, tf.split(image, [shape.channels for shape in group.values()], -1), strict=True)
         if self.vectors:
             sizes = [shape.inputs for shape in self.vectors.values()]
@@ -134,9 +134,13 @@ class TransposedDecoder(Decoder):
         return outputs
 
 
-class UpsampledDecoder(TransposedDecoder):
-    Cnn = UpsampledCnn
+class TransposedDecoder(KeyedDecoder):
+    ImageNetwork = TransposedCnn
 
 
-class FlatDecoder(TransposedDecoder):
-    Cnn = FlatImageOutput
+class UpsampledDecoder(KeyedDecoder):
+    ImageNetwork = UpsampledCnn
+
+
+class FlatDecoder(KeyedDecoder):
+    ImageNetwork = FlatImageOutput

@@ -49,19 +49,18 @@ def standard_normal(noise: tf.random.Generator, shape: tf.Tensor) -> tf.Tensor:
 
 
 def standard_truncated(low: tf.Tensor, high: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
-    """A standard normal sample within [low, high], differentiable with respect to both."""
+    """A standard normal sample within [low, high]."""
     below, above = (0.5 * tf.math.erfc(-bound / 2**0.5) for bound in (low, high))
     return tf.math.ndtri(tf.clip_by_value(below + uniform * (above - below), 1e-6, 1 - 1e-6))
 
 
-def sample_truncated(loc: tf.Tensor, scale: tf.Tensor, uniform: tf.Tensor, exact_gradient: bool) -> tf.Tensor:
+def sample_truncated(loc: tf.Tensor, scale: tf.Tensor, uniform: tf.Tensor) -> tf.Tensor:
     """A reparameterised sample of a normal truncated to [-1, 1].
 
-    TensorFlow Probability's gradient, which the authors' agent uses, leaves out how the truncation
-    moves with loc and scale. `exact_gradient` puts that in.
+    As in TensorFlow Probability, which the authors' agent uses, the gradient leaves out how the truncation moves with
+    loc and scale.
     """
-    standard = standard_truncated((-1 - loc) / scale, (1 - loc) / scale, uniform)
-    sample = loc + scale * (standard if exact_gradient else tf.stop_gradient(standard))
+    sample = loc + scale * tf.stop_gradient(standard_truncated((-1 - loc) / scale, (1 - loc) / scale, uniform))
     inside = tf.clip_by_value(tf.stop_gradient(sample), -1 + 1e-6, 1 - 1e-6)
     return inside + (sample - tf.stop_gradient(sample))
 

@@ -71,7 +71,7 @@ class PooledCnn(Module):
 
 
 class FlatImageInput(Mlp):
-    """An MLP over all pixels, in a CNN's place. A CPU computes it much faster for a small image."""
+    """An MLP over all pixels. For a small image, a CPU computes it much faster than a CNN."""
 
     def __init__(self, context: Context, settings: EncoderSettings, size: tuple[int, ...], channels: int) -> None:
         super().__init__(context, math.prod(size) * channels, settings.mlp_layers, act=settings.act, norm=settings.norm)
@@ -80,19 +80,18 @@ class FlatImageInput(Mlp):
         return super().__call__(tf.reshape(x, (-1, math.prod(x.shape[1:]))))
 
 
-class StridedEncoder(Encoder):
-    """One CNN for the images of each size, and one MLP for all other keys. The embedding is [images, vectors]."""
+class KeyedEncoder(Encoder):
+    """A network for the images of each size, and one MLP for all other keys. The embedding is [images, vectors]."""
 
-    Cnn: Any = StridedCnn
-    unprefixed = ("cnn",)
+    ImageNetwork: Any
 
     def __init__(self, context: Context, settings: EncoderSettings, shapes: Shapes) -> None:
         super().__init__(context, settings, shapes)
-        groups = keys.by_size(self.images)
-        cnns = [self.Cnn(context, settings, size, keys.channels(group)) for size, group in groups.items()]
-        self.cnn, self.more_cnns = cnns[0] if cnns else None, cnns[1:]
-        self._cnns, self._context = tuple(zip(cnns, groups.values(), strict=True)), context
-        self.size = sum(cnn.size for cnn in cnns)
+        self._context, self._groups = context, keys.by_size(self.images)
+        self.image_nets = [
+            self.ImageNetwork(context, settings, size, keys.channels(group)) for size, group in self._groups.items()
+        ]
+        self.size = sum(net.size for net in self.image_nets)
         if self.vectors:
             inputs = sum(shape.inputs for shape in self.vectors.values())
             self.mlp = Mlp(context, inputs, settings.mlp_layers, act=settings.act, norm=settings.norm)
@@ -100,9 +99,9 @@ class StridedEncoder(Encoder):
 
     def __call__(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         parts, dtype = [], self._context.dtype
-        for cnn, group in self._cnns:
+        for net, group in zip(self.image_nets, self._groups.values(), strict=True):
             image = tf.cast(tf.concat([inputs[key] for key in group], -1), dtype)
-            parts.append(tf.reshape(cnn(tf.reshape(image, (-1, *image.shape[-3:]))), (*leading(image, 3), cnn.size)))
+            parts.append(tf.reshape(net(tf.reshape(image, (-1, *image.shape[-3:]))), (*leading(image, 3), net.size)))
         if self.vectors:
             flat = [
                 tf.reshape(inputs[key], (*leading(inputs[key], len(s)), s.inputs)) for key, s in self.vectors.items()
@@ -111,9 +110,13 @@ class StridedEncoder(Encoder):
         return tf.concat(parts, -1)
 
 
-class PooledEncoder(StridedEncoder):
-    Cnn = PooledCnn
+class StridedEncoder(KeyedEncoder):
+    ImageNetwork = StridedCnn
 
 
-class FlatEncoder(StridedEncoder):
-    Cnn = FlatImageInput
+class PooledEncoder(KeyedEncoder):
+    ImageNetwork = PooledCnn
+
+
+class FlatEncoder(KeyedEncoder):
+    ImageNetwork = FlatImageInput

@@ -92,9 +92,6 @@ class TwoHotHead(Head):
         lower, upper = (tf.gather_nd(log_probs, tf.stack([rows, index], -1)) for index in (above - 1, above))
         return tf.reshape((1 - share) * lower + share * upper, tf.shape(target))
 
-    def bins(self) -> tf.Tensor:
-        return tf.constant(self._bins)
-
 
 def scalar_head(context: Context, settings: HeadSettings, inputs: int, skip: int = 0) -> Head:
     """The reward head or a critic."""

@@ -12,7 +12,7 @@ Keys = dict[str, Shape]
 
 def select(shapes: Shapes, settings: CoderSettings, part: str) -> tuple[Keys, Keys]:
     """The keys for CNNs, and those for the MLP. `cnn_keys` chooses among images and `mlp_keys` among the others."""
-    usable = {key: Shape.of(shape) for key, shape in shapes.items() if not key.startswith("log_")}
+    usable = {key: shape for key, shape in shapes.items() if not key.startswith("log_")}
     images = {key: shape for key, shape in usable.items() if shape.cnn and re.match(settings.cnn_keys, key)}
     vectors = {key: shape for key, shape in usable.items() if not shape.cnn and re.match(settings.mlp_keys, key)}
     if not images and not vectors:

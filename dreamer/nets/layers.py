@@ -16,6 +16,11 @@ def leading(x: tf.Tensor, inner: int = 1) -> list[int]:
     return [-1 if size is None else size for size in x.shape[: x.shape.rank - inner]]
 
 
+def swap_time(x: tf.Tensor) -> tf.Tensor:
+    """Between [B, T, ...] and [T, B, ...]."""
+    return tf.transpose(x, (1, 0, *range(2, x.shape.rank)))
+
+
 def activation(context: Context, name: str) -> Callable[[tf.Tensor], tf.Tensor]:
     others = {
         "none": lambda x: x,
@@ -108,7 +113,7 @@ class BlockLayer(Activated):
 class Mlp(Module):
     """Hidden layers, then a linear float32 output unless `outputs` is 0.
 
-    `norm` is "none", "layer", "rms" or "first", which is a LayerNorm in the first layer alone. True means "first".
+    `norm` is "none", "layer", "rms" or "first", which is a LayerNorm in the first layer alone.
     `output_scale` multiplies the output's initial weights.
     """
 
@@ -119,15 +124,12 @@ class Mlp(Module):
         widths: Sequence[int],
         outputs: int = 0,
         *,
-        norm: str | bool = False,
+        norm: str = "none",
         output_scale: float = 1.0,
         act: str = "elu",
     ) -> None:
-        norm = norm if isinstance(norm, str) else "first" if norm else "none"
         sizes, norms = [inputs, *widths], layer_norms(norm, len(widths))
-        hidden = [Layer(context, sizes[index], width, act, norms[index]) for index, width in enumerate(widths)]
-        self.norm = hidden[0].norm if norm == "first" and hidden else None  # Checkpoints know it by this name.
-        self.hidden = hidden
+        self.hidden = [Layer(context, sizes[index], width, act, norms[index]) for index, width in enumerate(widths)]
         self.output = Dense(context, sizes[-1], outputs, output_scale) if outputs else None
         self.size = outputs or sizes[-1]
 

@@ -4,11 +4,13 @@ import dataclasses
 import types
 from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
 from dreamer.common.errors import UserError
+
+Found = TypeVar("Found")
 
 
 class Module:
@@ -17,23 +19,22 @@ class Module:
     A tuple is the way to refer to variables that another module owns: what is inside one is not trained or saved.
     """
 
-    # Attributes whose own name is left out of those paths, so that a part can be swapped and its names stay short.
-    unprefixed: tuple[str, ...] = ()
+    def variables(self) -> dict[str, tf.Variable]:
+        """Everything that a checkpoint holds, under names such as `rssm.core.gru.kernel`.
 
-    def variables(self, aliases: bool = False) -> dict[str, tf.Variable]:
-        """Everything that a checkpoint holds, under names such as `rssm.gru.kernel`.
-
-        A variable that several attributes share has the first of its names, or with `aliases` all of them.
+        A variable that several attributes share has the first of its names.
         """
-        found: dict[str, tf.Variable] = {}
-        seen = set()
-        for name, variable in _walk(self, ()):
-            if found.get(name, variable) is not variable:
-                raise UserError(f"Two variables are named {name}. Rename the attribute in your own part.")
-            if aliases or variable.ref() not in seen:
-                found[name] = variable
-            seen.add(variable.ref())
+        named: dict[Any, tuple[str, tf.Variable]] = {}
+        for name, variable in self.find(tf.Variable):
+            named.setdefault(variable.ref(), (name, variable))
+        found = dict(named.values())
+        if len(found) < len(named):
+            raise UserError("Two variables have the same path. Leave dots out of the keys of your own part's dicts.")
         return found
+
+    def find(self, kind: type[Found]) -> Iterator[tuple[str, Found]]:
+        """Everything of this kind that the module owns, with its path."""
+        return _walk(self, kind, ())
 
     def weights(self) -> dict[str, tf.Variable]:
         """The trainable variables."""
@@ -50,7 +51,7 @@ class Module:
     def check_ownership(self) -> None:
         """Refuse weights that lie where no module owns them, since they would be neither trained nor saved."""
         owned = {variable.ref() for variable in self.variables().values()}
-        for name, variable in _walk(self, (), everywhere=True):
+        for name, variable in _walk(self, tf.Variable, (), everywhere=True):
             if variable.trainable and variable.ref() not in owned:
                 raise UserError(
                     f"{name} would be neither trained nor saved, because it lies in a tuple, a set or a plain object. "
@@ -59,16 +60,14 @@ class Module:
 
 
 def _walk(
-    value: Any, path: tuple[str, ...], everywhere: bool = False, parents: tuple[int, ...] = ()
-) -> Iterator[tuple[str, tf.Variable]]:
-    if isinstance(value, tf.Variable):
+    value: Any, kind: type, path: tuple[str, ...], everywhere: bool = False, parents: tuple[int, ...] = ()
+) -> Iterator[tuple[str, Any]]:
+    value = value.state if isinstance(value, tf.random.Generator) else value
+    if isinstance(value, kind):
         yield ".".join(path), value
-    elif isinstance(value, tf.random.Generator):
-        yield ".".join(path), value.state
-    elif id(value) not in parents:  # A part may refer back to its owner.
+    elif not isinstance(value, tf.Variable) and id(value) not in parents:  # A part may refer back to its owner.
         for key, child in _children(value, path, everywhere):
-            hidden = isinstance(value, Module) and key in value.unprefixed
-            yield from _walk(child, path if hidden else (*path, str(key)), everywhere, (*parents, id(value)))
+            yield from _walk(child, kind, (*path, str(key)), everywhere, (*parents, id(value)))
 
 
 def _children(value: Any, path: tuple[str, ...], everywhere: bool) -> Iterator[tuple[Any, Any]]:

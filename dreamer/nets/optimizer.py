@@ -6,12 +6,14 @@ from typing import Any
 import tensorflow as tf
 
 from dreamer.backend.replicas import mean_gradients
+from dreamer.common.errors import UserError
 from dreamer.nets import optimizer_steps as steps
 from dreamer.nets.context import Context
 from dreamer.nets.module import Module
 from dreamer.nets.settings import OptimizerSettings
 
 START_SCALE, MAX_SCALE, GROWTH_INTERVAL = 2.0**10, 2.0**24, 1000
+MAX_SKIPPED_IN_A_ROW = 50
 
 
 class Optimizer(Module):
@@ -25,8 +27,6 @@ class Optimizer(Module):
     not finite changes nothing, and is counted.
     """
 
-    unprefixed = ("rule",)
-
     def __init__(
         self, context: Context, name: str, module: Module, config: OptimizerSettings | Mapping[str, Any]
     ) -> None:
@@ -36,8 +36,7 @@ class Optimizer(Module):
             self.chain.append(steps.ClipAdaptively(settings.agc))
         if settings.wd:
             self.chain.append(steps.DecayWeights(settings.wd))
-        named = {key: variable for key, variable in module.variables(aliases=True).items() if variable.trainable}
-        self.rule = (steps.LaProp if settings.opt == "laprop" else steps.Adam)(named, settings.eps)
+        self.rule = (steps.LaProp if settings.opt == "laprop" else steps.Adam)(module.weights(), settings.eps)
 
         self.steps, self.skipped, self.skipped_in_a_row, self.since_rescale = (
             tf.Variable(0, dtype=tf.int64, trainable=False) for _ in range(4)
@@ -80,6 +79,16 @@ class Optimizer(Module):
         if self._scaled:
             metrics["loss_scale"] = self._rescale(finite)
         return {f"{self.name}_{key}": value for key, value in metrics.items()}
+
+    def check_skipped(self, path: str, final: bool) -> None:
+        """Refuse to go on after many skipped updates in a row. At the `final` check, also if most were skipped."""
+        in_a_row, skipped, made = int(self.skipped_in_a_row), int(self.skipped), int(self.steps)
+        if in_a_row >= MAX_SKIPPED_IN_A_ROW or (final and in_a_row and skipped > made):
+            which = f"The last {in_a_row}" if in_a_row >= MAX_SKIPPED_IN_A_ROW else f"{skipped} of {skipped + made}"
+            raise UserError(
+                f"{which} updates of {path} had NaN or infinite gradients, and were skipped. "
+                "Try --precision float32, a lower learning rate or the robust preset."
+            )
 
     def _rescale(self, finite: tf.Tensor) -> tf.Tensor:
         """Halve the scale after an overflow, and double it after a long time without one."""

@@ -73,9 +73,8 @@ class Rule(Step):
     """The last step. It keeps a running first and second moment for each weight."""
 
     def __init__(self, weights: Mapping[str, tf.Variable], eps: float) -> None:
-        def zeros() -> dict[str, tf.Variable]:  # A weight that has several names gets one moment under all of them.
-            made = {weight.ref(): tf.Variable(tf.zeros_like(weight), trainable=False) for weight in weights.values()}
-            return {key: made[weight.ref()] for key, weight in weights.items()}
+        def zeros() -> dict[str, tf.Variable]:
+            return {key: tf.Variable(tf.zeros_like(weight), trainable=False) for key, weight in weights.items()}
 
         self.first, self.second, self._eps = zeros(), zeros(), eps
 

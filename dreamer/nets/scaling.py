@@ -8,7 +8,6 @@ from dreamer.common.errors import UserError
 from dreamer.common.shapes import Shape, Shapes
 from dreamer.nets import transforms
 from dreamer.nets.context import Context
-from dreamer.nets.module import Module
 from dreamer.nets.settings import ScalingSettings
 from dreamer.nets.smoothing import SmoothedPixels
 
@@ -16,30 +15,39 @@ MIN_SIDE = 8  # The least that a CNN reads.
 CLIPS = {"identity": tf.identity, "tanh": tf.tanh, "sign": tf.sign}
 
 
-class Scaling(Module):
-    """A transform for each observation key, and one for rewards. `shapes` are those after shrinking any images."""
+class Scaling(dict[str, transforms.Transform]):
+    """A transform for each observation key. `shapes` are those that networks see, after shrinking any images."""
 
     def __init__(self, context: Context, settings: ScalingSettings, shapes: Shapes) -> None:
-        shrunk = {key: _shrunk(Shape.of(shape), settings.shrink_images) for key, shape in shapes.items()}
+        shrunk = {key: _shrunk(shape, settings.shrink_images) for key, shape in shapes.items()}
+        super().__init__({key: _transform(context, shape, settings) for key, shape in shrunk.items()})
         self.shapes = {key: _smoothed(shape, settings.smooth_images) for key, shape in shrunk.items()}
-        self.scaling = {key: _transform(context, shape, settings) for key, shape in shrunk.items()}
-        normalized = settings.normalize_rewards
-        self.reward_scaling = transforms.Standardize(context, center=False) if normalized else transforms.Transform()
-        self.clip_reward = CLIPS[settings.clip_rewards]
 
-    def scale(self, observation: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    def __call__(self, observation: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """The inputs of an encoder, and the targets of a decoder."""
-        return {key: transform(tf.convert_to_tensor(observation[key])) for key, transform in self.scaling.items()}
+        return {key: transform(tf.convert_to_tensor(observation[key])) for key, transform in self.items()}
 
-    def scale_reward(self, reward: tf.Tensor) -> tf.Tensor:
-        return self.reward_scaling(self.clip_reward(reward))
+    def adapt(self, batch: Mapping[str, tf.Tensor]) -> None:
+        for key, transform in self.items():
+            transform.adapt(batch[key])
 
-    def update_observations(self, batch: Mapping[str, tf.Tensor]) -> None:
-        for key, transform in self.scaling.items():
-            transform.update(batch[key])
 
-    def update_rewards(self, batch: Mapping[str, tf.Tensor]) -> None:
-        self.reward_scaling.update(self.clip_reward(batch["reward"]))
+class RewardScaling(transforms.Transform):
+    """Clips rewards, and then may divide them by their size. `invert` gives the task's units after clipping."""
+
+    def __init__(self, context: Context, settings: ScalingSettings) -> None:
+        self.clip = CLIPS[settings.clip_rewards]
+        self.size = transforms.Standardize(context, center=False) if settings.normalize_rewards else None
+
+    def adapt(self, reward: tf.Tensor, known: tf.Tensor | None = None) -> None:
+        if self.size:
+            self.size.adapt(self.clip(reward), known)
+
+    def __call__(self, reward: tf.Tensor) -> tf.Tensor:
+        return self.size(self.clip(reward)) if self.size else self.clip(reward)
+
+    def invert(self, scaled: tf.Tensor) -> tf.Tensor:
+        return self.size.invert(scaled) if self.size else scaled
 
 
 def _shrunk(shape: Shape, factor: int) -> Shape:

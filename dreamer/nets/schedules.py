@@ -1,5 +1,8 @@
 """Values that fall over a run. All are functions of one number, the run's progress from 0 to 1."""
 
+import contextlib
+from collections.abc import Iterator
+
 import tensorflow as tf
 
 
@@ -9,11 +12,19 @@ class Schedules:
     def __init__(self, final_share: float = 1.0) -> None:
         self.progress = tf.Variable(0.0, trainable=False)
         self._final_share, self._named = final_share, dict[str, "Falling"]()
+        self._prefix = ""
 
     def falling(self, name: str, start: float) -> "Falling":
         """A schedule that is logged under `name`."""
-        self._named[name] = Falling(self.progress, start, start * self._final_share)
-        return self._named[name]
+        self._named[self._prefix + name] = schedule = Falling(self.progress, start, start * self._final_share)
+        return schedule
+
+    @contextlib.contextmanager
+    def named(self, prefix: str) -> Iterator[None]:
+        """Put `prefix` before the names of the schedules that are made meanwhile."""
+        self._prefix = prefix
+        yield
+        self._prefix = ""
 
     def metrics(self) -> dict[str, tf.Tensor]:
         values = {name: schedule() for name, schedule in self._named.items() if schedule.start}

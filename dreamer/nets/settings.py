@@ -40,12 +40,12 @@ def _cnn_depth(section: str) -> Any:
 
 class LayerSettings(Settings):
     act: str = setting("elu", "the activation", ACTIVATIONS)
-    norm: str = setting("none", "before each activation; first is a LayerNorm in the first layer alone", NORMS)
+    norm: str = setting("none", "the norm before each activation; first is a LayerNorm in the first layer", NORMS)
 
 
 class MlpSettings(LayerSettings):
     layers: int = setting(4, "hidden layers", DEPTH)
-    units: int = setting(400, "in each", WIDTH)
+    units: int = setting(400, "units in each hidden layer", WIDTH)
 
 
 class HeadSettings(MlpSettings):
@@ -54,8 +54,8 @@ class HeadSettings(MlpSettings):
 
 
 class CoderSettings(LayerSettings):
-    cnn_keys: str = setting(".*", "which images", PATTERN)
-    mlp_keys: str = setting(".*", "which other observation keys", PATTERN)
+    cnn_keys: str = setting(".*", "a pattern of the image keys to use", PATTERN)
+    mlp_keys: str = setting(".*", "a pattern of the other observation keys to use", PATTERN)
     cnn_depth: int  # Each side declares it, since each can do without convolutions.
     mlp_layers: tuple[int, ...] = setting((400,) * 4, "the width of each hidden layer", WIDTH)
 
@@ -66,7 +66,7 @@ class EncoderSettings(CoderSettings, section="encoder"):
     type: str = setting("strided", "strided (DreamerV2), pooled (DreamerV3), flat (an MLP) or module:Class", PART)
     cnn_depth: int = _cnn_depth("encoder")
     pad: bool = setting(
-        True, "pad images so that strided convolutions read their edges; never 64x64", when=STRIDED, earlier=False
+        True, "pad images so that strided convolutions read their edges; never 64x64", when=STRIDED, hidden=True
     )
 
 
@@ -77,11 +77,13 @@ class DecoderSettings(CoderSettings, section="decoder", when=WITH_DECODER):
     cnn_depth: int = _cnn_depth("decoder")
     units: int = setting(400, "z passes through a layer of twice this width", WIDTH, when=UPSAMPLED)
     sigmoid: bool = setting(False, "squash predicted pixels into their range")
-    loss: str = setting("gaussian", "squared leaves out its half and its constant", one_of("gaussian", "squared"))
+    loss: str = setting(
+        "gaussian", "a Gaussian's log-likelihood, or the plain squared error", one_of("gaussian", "squared")
+    )
     pixel_weight: float = setting(1.0, "multiplies the squared errors of pixels and maps", POSITIVE)
-    vector_weight: float = setting(1.0, "multiplies those of vectors", POSITIVE)
+    vector_weight: float = setting(1.0, "multiplies the squared errors of vectors", POSITIVE)
     category_weight: float = setting(
-        1.0, "is shared among an observation's categories, whose cross-entropies get at least 1 each", at_least(1)
+        1.0, "multiplies the cross-entropies; it is divided by their number, down to 1", at_least(1)
     )
 
     def check(self, config: Config) -> None:
@@ -92,19 +94,21 @@ class DecoderSettings(CoderSettings, section="decoder", when=WITH_DECODER):
 class ScalingSettings(Settings):
     """What the networks see"""
 
-    clip_rewards: str = setting("tanh", "for training only", one_of("identity", "tanh", "sign"))
+    clip_rewards: str = setting(
+        "tanh", "how rewards are squashed for learning; scores stay raw", one_of("identity", "tanh", "sign")
+    )
     normalize_rewards: bool = setting(False, "divide rewards by their root mean square")
     vector_transform: str = setting(
         "identity",
-        "for vectors; standardize also gives flags and categories base rates",
+        "how vectors are scaled; standardize also gives flags and categories base rates",
         one_of("identity", "symlog", "standardize"),
     )
-    shrink_images: int = setting(1, "average images over squares of this side", POSITIVE)
+    shrink_images: int = setting(1, "average images over squares of this side", POSITIVE, hidden=True)
     smooth_images: int = setting(
         0, "amplify what moves in images, and blur them to at most this many pixels a side; 0 is off", SMOOTH_SIDE
     )
     center_images: bool = setting(
-        False, "subtract the mean image, and count pixels in units of 64 levels, not 255", when=UNSMOOTHED
+        False, "subtract the mean image, and count pixels in units of 64 levels, not 255", when=UNSMOOTHED, hidden=True
     )
     init: str = setting("glorot", "initial weights: Glorot uniform, or LeCun normal", one_of("glorot", "lecun"))
 

@@ -17,7 +17,7 @@ import tensorflow as tf
 
 from dreamer.nets.context import Context
 from dreamer.nets.layers import leading
-from dreamer.nets.transforms import Transform
+from dreamer.nets.transforms import Adaptive, follow
 
 LEAST_UNIT = 8.0  # In gray levels.
 LIMIT = 10.0  # In units.
@@ -39,29 +39,23 @@ def low_pass(side: int, kept: int) -> np.ndarray:
     return (cosines(kept, kept).T * damping @ cosines(side, kept)).astype(np.float32)
 
 
-class SmoothedPixels(Transform):
-    """From pixels [..., *shape] to [..., *size, C]. The statistics are averages over all batches so far."""
+class SmoothedPixels(Adaptive):
+    """From pixels [..., *shape] to [..., *size, C]."""
 
     def __init__(self, context: Context, shape: tuple[int, ...], size: tuple[int, ...]) -> None:
+        super().__init__(context)
         self.mean, self.variance, self.motion = (tf.Variable(tf.zeros(shape), trainable=False) for _ in range(3))
-        self.total, self.batches = tf.Variable(0.0, trainable=False), tf.Variable(0.0, trainable=False)
-        self._context = context
+        self.total = tf.Variable(0.0, trainable=False)
         self._filters = tuple(low_pass(side, kept) for side, kept in zip(shape[:2], size, strict=True))
 
-    def update(self, x: tf.Tensor) -> None:
+    def adapt(self, x: tf.Tensor) -> None:
         """Take in sequences [B, T, H, W, C]."""
-        if self.mean.ref() in self._context.frozen:
-            return
-        x, rate = tf.cast(x[:SEQUENCES], tf.float32), 1 / self.batches.assign_add(1.0)
-
-        def follow(average: tf.Variable, values: tf.Tensor) -> None:
-            average.assign_add(rate * (tf.reduce_mean(values, (0, 1)) - average))
-
-        follow(self.mean, x)
-        follow(self.variance, (x - self.mean) ** 2)
+        x, rate = tf.cast(x[:SEQUENCES], tf.float32), self.next_rate()
+        follow(self.mean, x, rate)
+        follow(self.variance, (x - self.mean) ** 2, rate)
         if x.shape[1] > 1:
-            follow(self.motion, (x[:, 1:] - x[:, :-1]) ** 2)
-        follow(self.total, tf.reduce_sum(self._smoothed(x) ** 2, (2, 3, 4)))
+            follow(self.motion, (x[:, 1:] - x[:, :-1]) ** 2, rate)
+        follow(self.total, tf.reduce_sum(self._smoothed(x) ** 2, (2, 3, 4)), rate)
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         return self._gain() * self._smoothed(tf.cast(x, tf.float32))

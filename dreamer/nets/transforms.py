@@ -22,7 +22,7 @@ def symexp(x: tf.Tensor) -> tf.Tensor:
 class Transform(Module):
     """The identity, and the interface of the other transforms."""
 
-    def update(self, x: tf.Tensor) -> None:
+    def adapt(self, x: tf.Tensor) -> None:
         """Take in a training batch."""
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
@@ -37,6 +37,24 @@ class Transform(Module):
         return output
 
 
+class Adaptive(Transform):
+    """A transform with statistics, which are averages over all batches so far, and stand still when they are frozen."""
+
+    def __init__(self, context: Context, min_rate: float = 0) -> None:
+        self.batches = tf.Variable(0.0, trainable=False)
+        self._context, self._min_rate = context, min_rate
+
+    def next_rate(self, counts: float | tf.Tensor = 1.0) -> tf.Tensor:
+        """The share of a new batch in each average. With `min_rate`, old batches are forgotten at that rate."""
+        counts = 0.0 if self.batches.ref() in self._context.frozen else counts
+        return counts * tf.maximum(1 / tf.maximum(1.0, self.batches.assign_add(counts)), self._min_rate)
+
+
+def follow(average: tf.Variable, values: tf.Tensor, rate: tf.Tensor) -> None:
+    """Move `average` towards the mean of `values` over their leading axes."""
+    average.assign_add(rate * (tf.reduce_mean(tf.reshape(values, (-1, *average.shape)), 0) - average))
+
+
 class Symlog(Transform):
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         return symlog(x)
@@ -45,29 +63,29 @@ class Symlog(Transform):
         return symexp(y)
 
 
-class Standardize(Transform):
-    """Zero mean (if `center`) and unit variance, by the average over all batches so far.
-
-    With `min_rate`, old batches are forgotten at that rate.
-    """
+class Standardize(Adaptive):
+    """Zero mean (if `center`) and unit variance."""
 
     LIMIT = 10.0  # Rare values, such as sparse rewards, are scaled to at most this.
 
     def __init__(self, context: Context, shape: tuple[int, ...] = (), center: bool = True, min_rate: float = 0) -> None:
+        super().__init__(context, min_rate)
         self.mean, self.variance, self.peak = (tf.Variable(tf.zeros(shape), trainable=False) for _ in range(3))
-        self.batches = tf.Variable(0.0, trainable=False)
-        self._context, self._center, self._min_rate = context, center, min_rate
+        self._center = center
 
-    def update(self, x: tf.Tensor) -> None:
-        if self.mean.ref() in self._context.frozen:
-            return
-        x = tf.reshape(tf.stop_gradient(x), (-1, *self.mean.shape))
-        rate = tf.maximum(1 / self.batches.assign_add(1.0), self._min_rate)
+    def adapt(self, x: tf.Tensor, known: tf.Tensor | None = None) -> None:
+        """`known` is 1 for each value that counts, and 0 for the others."""
+        x, known = tf.stop_gradient(x), tf.ones(()) if known is None else known
+        share = tf.reduce_mean(known)
+        rate, weight = self.next_rate(share), tf.math.divide_no_nan(known, share)
         if self._center:
-            self.mean.assign_add(rate * (tf.reduce_mean(x, 0) - self.mean))
-        deviation = tf.abs(x - self.mean)
-        self.variance.assign_add(rate * (tf.reduce_mean(deviation**2, 0) - self.variance))
-        self.peak.assign(tf.maximum((1 - self._min_rate) * self.peak, tf.reduce_max(deviation, 0)))
+            follow(self.mean, weight * x, rate)
+        deviation = known * tf.abs(x - self.mean)
+        follow(self.variance, weight * deviation**2, rate)
+        peak = tf.maximum(
+            (1 - self._min_rate) * self.peak, tf.reduce_max(tf.reshape(deviation, (-1, *self.peak.shape)), 0)
+        )
+        self.peak.assign(tf.where(rate > 0, peak, self.peak))
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         # The clip is for acting, on values that no batch has held yet.
@@ -90,13 +108,13 @@ class StandardizeReadings(Standardize):
 
     REACH = 20.0
 
-    def update(self, x: tf.Tensor) -> None:
+    def adapt(self, x: tf.Tensor, known: tf.Tensor | None = None) -> None:
         x = tf.reshape(x, (-1, *self.mean.shape))
         sample = tf.transpose(x[:: math.ceil(x.shape[0] / 512)])  # At most 512 rows estimate the percentiles.
         tail = sample.shape[-1] // 20 + 1
         high, low = (sign * tf.transpose(tf.math.top_k(sign * sample, tail).values)[-1] for sign in (1, -1))
         reach = self.REACH * tf.maximum(high - low, tf.sqrt(self.variance))
-        super().update(tf.where(reach > 0, tf.clip_by_value(x, low - reach, high + reach), x))
+        super().adapt(tf.where(reach > 0, tf.clip_by_value(x, low - reach, high + reach), x), known)
 
 
 class Flags(Transform):
@@ -131,7 +149,7 @@ class OneHot(Categories):
         return per_group(lambda logits: tf.argmax(logits, -1)[..., None], y, self._classes)
 
 
-class WithBaseRates(Transform):
+class WithBaseRates(Adaptive):
     """For flags and categories: a decoder's output is added to the logit of each entry's frequency so far.
 
     Otherwise a new model spends its latents on learning that most entries are nearly always 0, which saturates them.
@@ -140,13 +158,11 @@ class WithBaseRates(Transform):
     RAREST = 1e-3
 
     def __init__(self, context: Context, inner: Flags | Categories, shape: tuple[int, ...]) -> None:
-        self.mean, self.batches = tf.Variable(tf.fill(shape, 0.5), trainable=False), tf.Variable(0.0, trainable=False)
-        self._context, self._inner = context, inner
+        super().__init__(context)
+        self.mean, self._inner = tf.Variable(tf.fill(shape, 0.5), trainable=False), inner
 
-    def update(self, x: tf.Tensor) -> None:
-        if self.mean.ref() not in self._context.frozen:
-            mean = tf.reduce_mean(tf.reshape(self(x), (-1, *self.mean.shape)), 0)
-            self.mean.assign_add((mean - self.mean) / self.batches.assign_add(1.0))
+    def adapt(self, x: tf.Tensor) -> None:
+        follow(self.mean, self(x), self.next_rate())
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         return self._inner(x)
@@ -167,19 +183,17 @@ class Pixels(Transform):
         return tf.saturate_cast(tf.round((y + 0.5) * 255), tf.uint8)
 
 
-class CenteredPixels(Transform):
+class CenteredPixels(Adaptive):
     """Each pixel less its mean over all batches so far. A small CNN then spends nothing on a fixed background."""
 
     UNIT = 64.0  # Gray levels.
 
     def __init__(self, context: Context, shape: tuple[int, ...]) -> None:
-        self.mean, self.batches = tf.Variable(tf.zeros(shape), trainable=False), tf.Variable(0.0, trainable=False)
-        self._context = context
+        super().__init__(context)
+        self.mean = tf.Variable(tf.zeros(shape), trainable=False)
 
-    def update(self, x: tf.Tensor) -> None:
-        if self.mean.ref() not in self._context.frozen:
-            mean = tf.reduce_mean(tf.cast(tf.reshape(x, (-1, *self.mean.shape)), tf.float32), 0)
-            self.mean.assign_add((mean - self.mean) / self.batches.assign_add(1.0))
+    def adapt(self, x: tf.Tensor) -> None:
+        follow(self.mean, tf.cast(x, tf.float32), self.next_rate())
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         return (tf.cast(x, tf.float32) - self.mean) / self.UNIT
@@ -194,8 +208,8 @@ class Shrunk(Transform):
     def __init__(self, factor: int, inner: Transform) -> None:
         self._factor, self.inner = factor, inner
 
-    def update(self, x: tf.Tensor) -> None:
-        self.inner.update(self._average(x))
+    def adapt(self, x: tf.Tensor) -> None:
+        self.inner.adapt(self._average(x))
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         return self.inner(self._average(x))

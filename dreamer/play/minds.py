@@ -7,7 +7,8 @@ import tensorflow as tf
 
 from dreamer.api.inference import parameters, prior_parameters
 from dreamer.envs.spaces import Row
-from dreamer.trajectory import Tensors
+from dreamer.nets import nests
+from dreamer.trajectory import Carry, Tensors
 
 DRAWS = 100  # Learners share no form of distribution, so a policy is shown by the actions that it draws.
 BINS = 21  # Of the histogram of each continuous action.
@@ -49,12 +50,12 @@ class Mind:
         self._restart_draws()
         copies = tf.nest.map_structure(lambda x: np.repeat(x, self.draws, 0), (observation, state))
         policy = self._shares(agent.policy(*copies, "train")[0])
-        value = float(agent.inputs.reward_scaling.invert(extras["value"])[0])
+        value = float(agent.reward_scaling.invert(extras["value"])[0])
         return Thoughts(Thought(after[0].numpy()[0], after[2].numpy()[0], action[0], policy, value))
 
     def learned_reward(self, reward: float) -> float:
         """The reward after `clip_rewards`, which is what predictions refer to."""
-        return float(self.agent.inputs.clip_reward(np.float32(reward)))
+        return float(self.agent.reward_scaling.clip(np.float32(reward)))
 
     def _carried(self, thought: Thought | None) -> tuple[np.ndarray, np.ndarray]:
         if thought:
@@ -79,7 +80,7 @@ class DreamingMind(Mind):
     def __init__(self, agent: Any) -> None:
         super().__init__(agent)
         self.model = agent.world_model
-        if agent.config.plan:  # Each draw would be a whole search.
+        if agent.config.acting in ("mppi", "search"):  # Each draw would be a whole search.
             self.draws = 1
         row, memory = agent.spaces.row_type(), agent.initial_state(2)[2]
         specs = {key: tf.TensorSpec(row[key].shape, row[key].base) for key in row.names}
@@ -94,19 +95,22 @@ class DreamingMind(Mind):
         real, dream = (Thought(**{**side, "policy": self._shares(side["policy"])}) for side in both)
         return Thoughts(real, dream if before else real, float(surprise))
 
-    def learned_reward(self, reward: float) -> float:
-        return float(self.model.inputs.clip_reward(np.float32(reward)))
-
     def _think(self, row: Tensors, features: tf.Tensor, memory: tf.Tensor) -> tuple[list[Any], tf.Tensor]:
         """The fields of `Thought` for reality and the dream, and the surprise, from their last `features` [2, F]."""
         model, noise, context = self.model, self.agent.noise["eval"], self.agent.context
         latents = model.rssm.latents
         with context.arithmetic.acting_precision():
-            sequence = {key: value[None, None] for key, value in row.items()} | {"replay/state": features[:1]}
-            observed = model.observe(sequence, noise)
-            dream = model.advance(tf.cast(features[1:], context.dtype), row["action"][None], noise)
-            fields = self._read(tf.concat([observed.features[0], dream], 0), memory)
-            posterior, prior = observed.posterior[0], model.rssm.prior(model.rssm.state(dream).deter)
+            carries, _, memories = self.agent.unpacked((features, None, memory))
+            real, dream = (tf.nest.map_structure(lambda x, i=i: x[i : i + 1], carries) for i in (0, 1))
+            sequence = {key: value[None, None] for key, value in row.items()}
+            observed = model.observe(sequence, noise, real)
+            # Observing in the dream gives the prior that its next state is drawn from, whatever the sequence model.
+            posterior, prior = observed.posterior[0], model.observe(sequence, noise, dream).prior[0]
+            real, dream = (
+                tf.nest.map_structure(lambda x: x[0], observed.carry()),
+                model.advance(dream, row["action"][None], noise),
+            )
+            fields = self._read(tf.nest.map_structure(lambda *x: tf.concat(x, 0), real, dream), memories)
             distributions = parameters(latents, posterior), prior_parameters(latents, prior)
         sides = [tf.nest.map_structure(lambda x, index=index: x[index], fields) for index in (0, 1)]
         images = {key: model.scaling[key] for key, shape in model.shapes.items() if shape.kind == "pixels"}
@@ -114,22 +118,21 @@ class DreamingMind(Mind):
         both = [side | {"latents": each[0]} for side, each in zip(sides, distributions, strict=True)]
         return both, latents.kl(posterior, observed.prior[0])[0]
 
-    def _read(self, features: tf.Tensor, memory: tf.Tensor) -> dict[str, Any]:
-        """What the policy and the heads make of `features` [2, F]."""
-        agent, model = self.agent, self.model
-        action, after, extras = agent._decide("task", "eval", features, memory, tf.zeros(2, tf.bool))
+    def _read(self, carries: Carry, memories: Tensors) -> dict[str, Any]:
+        """What the policy and the heads make of two `carries`."""
+        agent, model, features = self.agent, self.model, carries.features
+        action, after, extras = agent.decide("task", "eval", carries, memories["task"])
         draws = action
         if self.draws > 1:
-            copies = (tf.repeat(x, self.draws, 0) for x in (features, memory, tf.zeros(2, tf.bool)))
-            draws = agent._decide("task", "train", *copies)[0]
+            draws = agent.decide("task", "train", *nests.repeated((carries, memories["task"]), self.draws))[0]
         return {
             "features": tf.cast(features, tf.float32),
-            "memory": after,
+            "memory": agent.packed(carries, action, memories | {"task": after})[2],
             "action": action,
             "policy": tf.reshape(draws, (2, self.draws, -1)),
             "value": model.reward_scaling.invert(extras["value"]),
             "reward": model.reward_scaling.invert(model.reward.predict(features)),
             "ending": tf.clip_by_value(1 - model.predict_discount(features) / agent.config.discount, 0.0, 1.0),
-            "recurrent": tf.cast(model.rssm.state(features).deter, tf.float32),
+            "recurrent": tf.cast(features[:, model.rssm.latents.size : model.rssm.size], tf.float32),
             "observation": {} if model.decoder is None else model.decode(features),
         }

@@ -1,6 +1,15 @@
-"""Drawing rare rewards more often, like UNREAL (Jaderberg et al. 2017, arXiv 1611.05397)."""
+"""Drawing rare rewards more often, like UNREAL (Jaderberg et al. 2017, arXiv 1611.05397), without overrating them.
 
+Of N rows, R have a reward. A window of L rows that has k rewards after its first row is drawn with the chance
+
+P = (1 - share) / N + share * k / (R * (L - 1))
+
+and gets the weight 1 / (N * P). Weighted means are then those of uniform windows, with less noise from rare rewards.
+"""
+
+import bisect
 import itertools
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,34 +20,44 @@ from dreamer.replay.store import Stream
 
 
 class Rewarded(Sampler):
-    """Places a `share` of the windows over a row with a reward. The model then overrates how often rewards come."""
+    """Places a `share` of the windows over a row with a reward."""
+
+    weighted = True
 
     def __init__(self, *arguments: Any, share: float, fresh_first: bool = False) -> None:
         super().__init__(*arguments, fresh_first=fresh_first)
         self._share = share
-        self._rows: list[tuple[Stream, int]] = []  # Those with a reward, roughly oldest first.
+        self._rewarded: dict[str, list[int]] = defaultdict(list)  # Each stream's rows with a reward, in order.
         self._scanned: dict[str, int] = {}
 
-    def _starts(self) -> Iterator[tuple[Stream, int]]:
-        self._scan()
-        usual = super()._starts()
+    def _first_starts(self) -> Iterator[tuple[Stream, int, float]]:
+        streams, uniform = list(self._store.streams.values()), self._starts()
+        bounds = list(itertools.accumulate(map(self._scan, streams), initial=0))
+        rows, rewards = sum(stream.stop - stream.start for stream in streams), bounds[-1]
         # A few rewards must not fill every batch, or the model would see little else.
-        share = min(self._share, len(self._rows) / (10 * self._batch))
+        share = min(self._share, rewards / (10 * self._batch))
         while True:
             if self._random.random() >= share:
-                yield next(usual)
-                continue
-            stream, row = self._rows[self._random.integers(len(self._rows))]
-            if row >= stream.start:
+                stream, start = next(uniform)
+            else:
+                number = int(self._random.integers(rewards))
+                stream = streams[which := bisect.bisect_right(bounds, number) - 1]
                 # The reward comes after the window's first row, which has no history to predict it from.
-                yield stream, max(stream.start, row - int(self._random.integers(1, self._length)))
+                start = self._rewarded[stream.name][number - bounds[which]] - int(
+                    self._random.integers(1, self._length)
+                )
+            if start >= stream.start:
+                found = self._rewarded[stream.name]
+                inside = bisect.bisect_left(found, start + self._length) - bisect.bisect_right(found, start)
+                yield stream, start, 1 / (1 - share + share * inside * rows / max(1, rewards * (self._length - 1)))
 
-    def _scan(self) -> None:
-        """Forget evicted rows, and find the rewards among the new ones."""
-        del self._rows[: sum(1 for _ in itertools.takewhile(lambda found: found[1] < found[0].start, self._rows))]
-        for name, stream in self._store.streams.items():
-            start = max(stream.start, self._scanned.get(name, 0))
-            for piece in stream.pieces(start, stream.stop) if start < stream.stop else ():
-                self._rows += [(stream, start + int(row)) for row in np.flatnonzero(piece.rows()["reward"])]
-                start += piece.stop - piece.start
-            self._scanned[name] = stream.stop
+    def _scan(self, stream: Stream) -> int:
+        """Forget evicted rows, find the rewards among the new ones, and return how many the stream has."""
+        found, start = self._rewarded[stream.name], max(stream.start, self._scanned.get(stream.name, 0))
+        del found[: bisect.bisect_right(found, stream.start)]
+        for piece in stream.pieces(start, stream.stop) if start < stream.stop else ():
+            rows = start + np.flatnonzero(np.abs(piece.rows()["reward"]) > 0)
+            found += rows[rows > stream.start].tolist()
+            start += piece.stop - piece.start
+        self._scanned[stream.name] = stream.stop
+        return len(found)

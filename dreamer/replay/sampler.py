@@ -18,7 +18,7 @@ class Plan(NamedTuple):
 
     windows: list[list[Segment]]  # For each window, the segments that are spliced together.
     ids: np.ndarray | None = None  # With priorities, each window's id [B].
-    weight: np.ndarray | None = None  # With priorities, each window's importance weight [B].
+    weight: np.ndarray | None = None  # With any preference, each window's importance weight [B].
     states: np.ndarray | None = None  # With stored states, the one before each window [B, S], or NaN.
 
 
@@ -30,6 +30,7 @@ class Sampler:
     """
 
     on_policy = False  # Whether each batch must come from the current weights, and so cannot be drawn early.
+    weighted = False  # Whether it prefers some windows, and so gives each a weight that undoes that.
 
     def __init__(
         self,
@@ -52,19 +53,21 @@ class Sampler:
         return scheduled
 
     def draw(self) -> Plan:
-        starts = itertools.chain(self._fresh.starts() if self._fresh else (), self._starts())
-        windows, states = [], []
-        for _ in range(self._batch):
+        fresh = ((stream, start, 1.0) for stream, start in (self._fresh.starts() if self._fresh else ()))
+        splices, windows, states, weights = self._starts(), [], [], []
+        for stream, start, weight in itertools.islice(itertools.chain(fresh, self._first_starts()), self._batch):
+            if self._store.states:
+                states.append(self._store.state_before(stream, start))
             segments, missing = list[Segment](), self._length
             while missing:
-                stream, start = next(starts)
-                if self._store.states and not segments:
-                    states.append(self._store.state_before(stream, start))
+                stream, start = next(splices) if segments else (stream, start)
                 stop = min(start + missing, stream.stop)
                 segments.append(stream.pieces(start, stop))
                 missing -= stop - start
             windows.append(segments)
-        return Plan(windows, states=np.array(states) if states else None)
+            weights.append(weight)
+        importance = np.array(weights, np.float32) if self.weighted else None
+        return Plan(windows, weight=importance, states=np.array(states) if states else None)
 
     def write_back(self, plan: Plan, writes: Mapping[str, Any]) -> None:
         """Take in what an update found out about a batch: here, the latent `states` [B, T, S] after each row."""
@@ -98,6 +101,10 @@ class Sampler:
         if plan.states is not None:
             arrays["replay/state"] = np.where(batch["is_first"][:, :1], np.float16(0), plan.states)
         return arrays
+
+    def _first_starts(self) -> Iterator[tuple[Stream, int, float]]:
+        """Rows at which a window may start, each with its weight."""
+        return ((stream, start, 1.0) for stream, start in self._starts())
 
     def _starts(self) -> Iterator[tuple[Stream, int]]:
         """Rows at which a segment may start, drawn without end."""

@@ -1,8 +1,5 @@
 """The settings of the replay, and of the batches that are drawn from it."""
 
-from collections.abc import Collection
-from typing import Any
-
 from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import POSITIVE, SHARE, between, one_of
@@ -27,7 +24,9 @@ class ReplaySettings(Settings):
         one_of("episodes", "rows", "priority", "queue"),
     )
     prioritize_ends: bool = setting(True, "draw windows that end an episode more often", when=BY_EPISODE)
-    prioritize_rewards: float = setting(0.0, "share of a world model's windows that are placed over a reward", SHARE)
+    prioritize_rewards: float = setting(
+        0.0, "share of a world model's windows that are placed over a reward", between(0, 0.9)
+    )
     alpha: float = setting(0.6, "the exponent that turns errors into priorities", SHARE, when=BY_PRIORITY)
     beta: float = setting(0.4, "the exponent of the importance weights", SHARE, when=BY_PRIORITY)
     states: bool = setting(False, "keep each row's latent state, and start a world model's windows from it")
@@ -42,10 +41,6 @@ class DataSettings(Settings):
     episodes_from: str = setting("", "a run folder, or a folder of .npz episodes, that the replay starts with")
     offline: bool = setting(False, "collect nothing; steps of the budget only pace the updates")
 
-    def adjusted(self, config: Config, chosen: Collection[str]) -> dict[str, Any]:
-        """A suite's preset may store latent states, which a model-free agent does not have."""
-        return {"replay.states": False} if config.agent == "model_free" and "replay.states" not in chosen else {}
-
     def check(self, config: Config) -> None:
         replay = self.replay
         if self.offline and not self.episodes_from:
@@ -55,6 +50,8 @@ class DataSettings(Settings):
         if config.agent == "dreamer":
             if replay.pick in ("priority", "queue"):
                 raise UserError("Priorities and the queue are for model-free presets, such as real_apex and real_ppo.")
+            if replay.prioritize_rewards and replay.pick != "rows":
+                raise UserError("replay.prioritize_rewards needs --replay.pick rows.")
             return
         if replay.pick == "episodes":
             raise UserError("A model-free agent draws transitions. Set replay.pick to rows, priority or queue.")

@@ -111,7 +111,7 @@ class Store:
     def add(self, name: str, rows: np.ndarray, states: np.ndarray | None = None) -> list[Piece]:
         """Append records to a stream, and return where they went. `states` [R, S] are those before each row."""
         if not self.rewarded and "reward" in (self.row_type.names or ()):
-            self.rewarded = bool(rows["reward"].any())
+            self.rewarded = bool(np.any(np.abs(rows["reward"]) > 0))  # Not NaN, which marks one that is unknown.
         pieces, size = [], self._chunk_rows
         while len(rows):
             if name not in self.streams:

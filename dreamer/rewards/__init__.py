@@ -1,1 +1,6 @@
-"""Reward modules. Each wraps `experience` and replaces its rewards."""
+"""Rewards that add to the task's, or take its place."""
+
+import lazy_loader
+
+# The public names are in __init__.pyi. They load on first use, so that settings.py can be read without TensorFlow.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

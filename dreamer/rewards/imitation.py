@@ -10,7 +10,7 @@ from dreamer.nets import Context, Mlp, Module, Optimizer
 from dreamer.nets.minibatches import flatten_time, in_minibatches
 from dreamer.nets.transforms import Standardize
 from dreamer.rewards.settings import DiscriminatorSettings
-from dreamer.trajectory import Experience, Policy, Tensors, Trajectory
+from dreamer.trajectory import Tensors, Trajectory
 
 LogProb = Callable[[Any, tf.Tensor], tf.Tensor]  # observation, action -> log pi(action | observation)
 
@@ -74,14 +74,11 @@ class Imitation(Module):
         pairs = flatten_time((self.steps(expert), self.steps(agent)))
         return in_minibatches(self._step, pairs, self._settings.epochs, self._settings.minibatches, self._context.noise)
 
-    def wrap(self, experience: Experience) -> Experience:
-        def imitating(policy: Policy) -> Trajectory:
-            trajectory = experience(policy)
-            reward = self.reward(self.steps(trajectory)) * tf.sign(trajectory.weight[1:])
-            self.scaling.update(all_values(reward))
-            return trajectory._replace(reward=tf.pad(self.scaling(reward), [[1, 0], [0, 0]]))
-
-        return imitating
+    def rewarded(self, trajectory: Trajectory) -> Trajectory:
+        """The trajectory with the discriminator's rewards in place of the task's."""
+        reward = self.reward(self.steps(trajectory)) * tf.sign(trajectory.weight[1:])
+        self.scaling.adapt(all_values(reward))
+        return trajectory._replace(reward=tf.pad(self.scaling(reward), [[1, 0], [0, 0]]))
 
     def steps(self, trajectory: Trajectory) -> Steps:
         observation = tf.nest.map_structure(lambda x: x[:-1], trajectory.observation)

@@ -36,7 +36,7 @@ def build_driver(
     """The environments with the indices `envs`, which `stack` closes."""
     factory = portable_factory(config, factory)
     if mode != "train":
-        config = config.replace({"time_limit": config.time_limit or config.eval_time_limit})
+        config = config.replace({"atari_lives": False})  # Scores are those of whole games.
 
     def build(stack: contextlib.ExitStack, thread: EnvThread | None = None) -> Driver:
         workers: list[Worker] = []

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from dreamer.agents.settings import AgentSettings
 from dreamer.common.errors import UserError
 from dreamer.config import Config
+from dreamer.config.sharing import shown
 from dreamer.envs.spaces import Spaces
 from dreamer.replay.exchange import fill_store
 from dreamer.replay.priorities import Prioritized
@@ -14,6 +15,8 @@ from dreamer.replay.rewarded import Rewarded
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
 from dreamer.replay.transitions import Queue, TransitionSampler
+from dreamer.storage.run_folder import task_differences
+from dreamer.storage.stored_config import has_config, read_config
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
@@ -31,14 +34,30 @@ def check_sources(config: Config) -> None:
             raise UserError(f"{key} {config[key]} is not a folder. Name a run folder, or a folder of .npz files.")
         if config[key] and (run.is_relative_to(source) or source.is_relative_to(run)):
             raise UserError(f"{key} is only read, so the run cannot share its folder. Choose another --logdir.")
+    if (config.offline or config.agent == "model_free") and (other := _other_task(config)):
+        raise UserError(f"{other}, and this run could learn only from its rewards. Use episodes of the same task.")
 
 
 def build_store(config: Config, agent: "Agent") -> Store:
     replay = config.replay
     store = Store(agent.row_type, replay.capacity, replay.max_gb * 1e9, config.envs, agent.stored_state_size)
     if config.episodes_from:
-        fill_store(store, Path(config.episodes_from).expanduser(), agent.spaces)
+        if other := _other_task(config):
+            print(f"{other}. Its episodes teach the model's dynamics, and neither rewards nor endings.", flush=True)
+        fill_store(store, Path(config.episodes_from).expanduser(), agent.spaces, own_task=not other)
     return store
+
+
+def _other_task(config: Config) -> str | None:
+    """How the run that `episodes_from` names differs in its task, in words. Loose episodes count as this task's."""
+    source = Path(config.episodes_from).expanduser()
+    source = source.parent if source.name == "episodes" else source
+    if not (config.episodes_from and has_config(source)):
+        return None
+    theirs = read_config(source)
+    if "action_repeat" in (keys := task_differences(theirs, config)):
+        raise UserError(f"{source} has action_repeat {theirs.action_repeat}, so its steps are not this run's.")
+    return f"{source} has another {keys[0]}, {shown(keys[0], theirs.get(keys[0]))}" if keys else None
 
 
 def build_demos(config: Config, spaces: Spaces, seed: int) -> Sampler | None:

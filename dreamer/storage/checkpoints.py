@@ -13,6 +13,7 @@ import numpy as np
 from dreamer.common.errors import DivergedError, UserError, some
 from dreamer.common.files import DAMAGED, atomic_write, read_arrays
 from dreamer.envs.spaces import Spaces
+from dreamer.storage import migrate
 from dreamer.storage.stored_config import FORMAT
 
 BEST = "best.npz"
@@ -160,4 +161,4 @@ def _parse_meta(path: Path, text: np.ndarray) -> dict[str, Any]:
         raise ValueError(f"its {wrong[0]} has the wrong type")
     if path.stem.isdecimal() and int(path.stem) != meta["agent_steps"]:
         raise ValueError(f"it is a copy of the one at {meta['agent_steps']:,} agent steps")
-    return meta
+    return migrate.meta(meta)

@@ -10,10 +10,11 @@ from pathlib import Path
 import filelock
 
 from dreamer.common.errors import UserError
-from dreamer.common.files import PARTIAL
+from dreamer.common.files import PARTIAL, remove_partials
 from dreamer.config import Config
+from dreamer.config.arguments import is_argument
 from dreamer.config.groups import affects_learning
-from dreamer.storage.launches import read_launches as read_launches
+from dreamer.config.sharing import shown
 from dreamer.storage.launches import record_launch
 from dreamer.storage.stored_config import read_config, write_config
 
@@ -26,15 +27,18 @@ def differences(old: Config, new: Config) -> list[str]:
     return sorted(key for key in {*old, *new} if affects_learning(key) and old.get(key) != new.get(key))
 
 
-def default_label(config: Config, presets: Sequence[str], unchanged: Config) -> str:
-    """PRESETS-FLAGS, naming the flags by which `config` differs from the presets alone."""
-    flags = [f"{key}={config.get(key)}" for key in differences(unchanged, config) if key not in ("task", "seed")]
-    return "-".join([name for name in presets if name != "defaults"] + flags) or "defaults"
+def task_differences(old: Config, new: Config) -> list[str]:
+    """Those of them that may give the task other rewards."""
+    return [key for key in differences(old, new) if key in ("task", "action_repeat") or is_argument(key)]
 
 
-def default_logdir(config: Config, presets: Sequence[str], unchanged: Config) -> Path:
-    variant = default_label(config, presets, unchanged)
-    return Path("logdir", folder_name(config.task), folder_name(variant), f"seed{config.seed}")
+def default_label(config: Config, presets: Sequence[str], flags: Sequence[str]) -> str:
+    """PRESETS-FLAGS, where `flags` are the keys by which `config` differs from the presets alone."""
+    return "-".join([*presets, *(f"{key}={shown(key, config.get(key))}" for key in flags)]) or "defaults"
+
+
+def default_logdir(config: Config, label: str) -> Path:
+    return Path("logdir", folder_name(config.task), folder_name(label), f"seed{config.seed}")
 
 
 def folder_name(text: str) -> str:
@@ -53,10 +57,13 @@ def check_resumable(folder: Path, config: Config) -> None:
         if config.replay.pick == stored.replay.pick == "queue":  # Its batch has one window for each environment.
             changed = ["envs" if key == "dataset.batch" else key for key in changed]
         if changed and not config.allow_changes:
-            listed = ", ".join(f"{key} ({stored.get(key)} -> {config.get(key)})" for key in changed[:8])
+            listed = ", ".join(
+                f"{key} ({shown(key, stored.get(key))} -> {shown(key, config.get(key))})" for key in changed[:8]
+            )
             more = f" and {len(changed) - 8} more" if len(changed) > 8 else ""
             raise UserError(
-                f"{folder} holds a run with other settings: {listed}{more}.\nUse a new --logdir, or --allow_changes."
+                f"{folder} holds a run with other settings: {listed}{more}.\n"
+                "Use a new --logdir, or --allow_changes. With --logdir alone, the run goes on as it was."
             )
     elif folder.exists() and not all(
         path.name in (LOCK, SOFT_LOCK) or path.match(PARTIAL) for path in folder.iterdir()
@@ -103,8 +110,7 @@ def begin_launch(folder: Path, config: Config, number: int, factory: Callable | 
     record_launch(folder, config, number, changes, factory)
     for place in (folder, folder / "episodes", folder / "checkpoints"):
         place.mkdir(exist_ok=True)
-        for leftover in place.glob(PARTIAL):
-            leftover.unlink()
+        remove_partials(place)
 
 
 def undo_first_launch(folder: Path) -> None:

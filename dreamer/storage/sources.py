@@ -15,9 +15,9 @@ import gymnasium
 
 from dreamer.config import Config
 from dreamer.config.groups import BUILT_IN
-from dreamer.config.loading import PACKAGE
 from dreamer.config.plugins import imports_of, is_library_file, locate
 from dreamer.config.ranges import PART
+from dreamer.config.stacking import PACKAGE
 
 CONSTANTS = (bool, int, float, complex, str, bytes, types.NoneType)
 

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from dreamer.common.errors import UserError, suggest
 from dreamer.config import Config
-from dreamer.config.groups import BUILT_IN
-from dreamer.config.schema import find_setting
+from dreamer.config.groups import unmet_condition
+from dreamer.config.sharing import shown
+from dreamer.envs.spaces import Spaces
+from dreamer.envs.suites import FACTORY_TASK
 from dreamer.storage import checkpoints, weights
-from dreamer.storage.run_folder import differences, read_config
+from dreamer.storage.run_folder import differences, task_differences
+from dreamer.storage.stored_config import read_config
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
@@ -19,65 +22,92 @@ if TYPE_CHECKING:
 # These settings change the function that weights compute, often without changing their shapes.
 SAME_FUNCTION = {
     r"vector_transform|center_images|smooth_images|shrink_images|frame_stack": r".",
-    r"rssm\.(act|norm|core|latents|blocks|discrete|layer_norm)": r"world_model\.rssm\.",
+    r"sequence_model|rssm\.(act|norm|core|latents|blocks|discrete|layer_norm|modes)": r"world_model\.rssm\.",
     r"encoder\.(act|norm|type)": r".*encoder\.",
     r"encoder\.pad": r".*encoder\.(?!mlp)",
-    r"decoder\.(act|norm|type|sigmoid)": r"world_model\..*decoder\.",
-    r"reward_head\.(act|norm|dist|limit)|reward_from_deter": r"world_model\.reward\.",
+    r"decoder\.(act|norm|type|sigmoid)": r"world_model\.decoder\.",
+    r"reward_head\.(act|norm|dist)|reward_from_deter": r"world_model\.reward\.",
     r"discount_head\.(act|norm)": r"world_model\.discount\.",
-    r"disagreement\.(act|norm)": r"curiosity\.",
+    r"mask_head\.(act|norm)": r"world_model\.mask_head\.",
+    r"disagreement\.(act|norm)": r"curiosity\.|intrinsic\.",
     r"discriminator\.(act|norm)": r"imitation\.",
-    r"(actor|critic|mpo|qrdqn|apex|ddpg|qtopt|on_policy)\.(act|norm|dist|limit)": r"behaviors\.",
+    r"(actor|critic|learner)\.(act|join_act|norm|dist|min_std)|mpo\.min_std": r"behaviors\.",
 }
 # These change what weights are trained to predict. A part that goes on learning adapts, and a frozen one cannot.
 SAME_TARGET = {
     r"discount": r"world_model\.discount\.|behaviors\.",
-    r"clip_rewards|normalize_rewards": r"world_model\.reward|inputs\.reward|behaviors\.",
+    r"clip_rewards|normalize_rewards": r"(world_model\.)?reward|behaviors\.",
     r"rssm\.unimix": r"world_model\.rssm\.",
     r"action_repeat": r"world_model\.(rssm|reward|discount)\.|behaviors\.",
-    r"\w+\.reward_scale|arrival_reward": r"behaviors\.",
+    r"learner\.reward_scale|arrival_reward": r"behaviors\.",
 }
+# Statistics that scale a network's inputs or targets, and the weights that were trained to that scale.
+OBSERVATION_SCALE, REWARD_SCALE = r"(world_model\.)?scaling\.", r"(world_model\.)?reward_scaling\."
+SCALES = {OBSERVATION_SCALE: r".*(encoder|decoder)\.", REWARD_SCALE: r"world_model\.reward\.|behaviors\."}
 
 
 def initialise(agent: "Agent") -> None:
-    """Give the agent the weights of `init_from`, unless its settings would change what they mean."""
+    """Give the agent the weights of `init_from`, unless its task or its settings would change what they mean."""
     config, source = agent.config, Path(agent.config.init_from).expanduser()
-    theirs, variables = read_config(source), _transferred(config, agent.variables())
-    if not variables:
+    theirs, names = read_config(source), [name for name in agent.variables() if _is_transferred(config, name)]
+    if not names:
         raise UserError("A model-free agent has no world model to start from. Use --init_parts agent.")
-    frozen = [name for name in variables if any(_is_within(name, part) for part in config.freeze)]
+    checkpoint, frozen = checkpoints.required(source), _frozen(agent)
+    _check_spaces(checkpoints.stored_spaces(checkpoint, source), agent.spaces, source)
     for key in differences(theirs, config):
-        field = find_setting(key, BUILT_IN)
-        if field is None or not all(when.holds(config) for when in field.when):
+        if unmet_condition(key, config):
             continue
-        trained = f"{source} was trained with {key} {theirs.get(key)}, not {config.get(key)}"
-        if _first_concerned(SAME_FUNCTION, key, variables):
+        trained = f"{source} was trained with {key} {shown(key, theirs.get(key))}, not {shown(key, config.get(key))}"
+        if _first_concerned(SAME_FUNCTION, key, names):
             raise UserError(f"{trained}, so its weights would compute something else. Use the same here.")
         if name := _first_concerned(SAME_TARGET, key, frozen):
             raise UserError(f"{trained}, and the frozen {name} would keep to that. Use the same, or let it learn.")
-    weights.restore(
-        agent, checkpoints.required(source), source, lambda name: bool(_transferred(config, {name: 0})), True
-    )
+    # Statistics are averages over a whole run, and would take as long again to follow other data. So those of a part
+    # that learns on are gathered anew on another task, and those of rewards also for a new learner.
+    stale = [OBSERVATION_SCALE, REWARD_SCALE]
+    if config.task != FACTORY_TASK and not task_differences(theirs, config):
+        stale = [] if config.init_parts == "agent" else [REWARD_SCALE]
+
+    def wanted(name: str) -> bool:
+        return _is_transferred(config, name) and (name in frozen or not any(re.match(each, name) for each in stale))
+
+    weights.restore(agent, checkpoint, source, wanted, allow_unread=True)
 
 
 def freeze(agent: "Agent") -> None:
-    variables = _transferred(agent.config, agent.variables(aliases=True))
+    variables = agent.variables()
+    agent.context.frozen.update(variables[name].ref() for name in _frozen(agent))
+
+
+def _frozen(agent: "Agent") -> set[str]:
+    """The variables that `freeze` names, and the statistics that a frozen network depends on."""
+    names, frozen = [name for name in agent.variables() if _is_transferred(agent.config, name)], set[str]()
     for part in agent.config.freeze:
-        found = [variable.ref() for name, variable in variables.items() if _is_within(name, part)]
-        if not found:
-            parts = {".".join(name.split(".")[:depth]) for name in variables for depth in (1, 2, 3)}
+        if not (found := {name for name in names if _is_within(name, part)}):
+            parts = {".".join(name.split(".")[:depth]) for name in names for depth in (1, 2, 3)}
             raise UserError(f"Cannot freeze {part}: it is not among the parts of init_parts.{suggest(part, parts)}")
-        agent.context.frozen.update(found)
+        frozen |= found
+    for statistics, networks in SCALES.items():
+        if any(re.match(networks, name) for name in frozen):
+            frozen |= {name for name in names if re.match(statistics, name)}
+    return frozen
 
 
-def _transferred(config: Config, named: Mapping[str, Any]) -> dict[str, Any]:
-    """The entries that `init_parts` covers. The state of the random generators is the new run's own."""
-    prefix = "world_model." if config.init_parts == "world_model" else ""
-    return {
-        name: value
-        for name, value in named.items()
-        if name.startswith(prefix) and not name.startswith(("noise", "progress"))
-    }
+def _check_spaces(theirs: Spaces, ours: Spaces, source: Path) -> None:
+    """Weights of the right shapes may still have been trained on actions or observations of another kind."""
+    if theirs.action.layout != ours.action.layout:
+        raise UserError(f"{source} has {theirs.action.describe()} actions, and this task {ours.action.describe()}.")
+    for key in theirs.shapes.keys() & ours.shapes.keys():
+        kinds = [f"{shape.kind} {shape.classes or ''}".strip() for shape in (theirs.shapes[key], ours.shapes[key])]
+        if kinds[0] != kinds[1]:
+            raise UserError(f"{source} reads the observation {key} as {kinds[0]}, and this task as {kinds[1]}.")
+
+
+def _is_transferred(config: Config, name: str) -> bool:
+    """Whether `init_parts` covers the variable. Random streams and schedules are the new run's own."""
+    if config.init_parts == "world_model":
+        return name.startswith("world_model.")
+    return not name.startswith("noise.") and name != "progress"
 
 
 def _is_within(name: str, part: str) -> bool:

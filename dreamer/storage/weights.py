@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from dreamer.common.errors import UserError, some
 from dreamer.storage import migrate
 from dreamer.storage.checkpoints import Checkpoint
+from dreamer.storage.stored_config import read_config
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
@@ -24,10 +25,11 @@ def restore(
 
     Wanted arrays that the agent lacks show that its settings or its code are not those that wrote them.
     """
-    arrays, meta = migrate.checkpoint(*checkpoint, agent)
+    known = agent.variables()
+    arrays, meta = migrate.checkpoint(*checkpoint, known, read_config(source).steps)
     listed = meta.get("left_out")  # A packed agent has no optimisers.
     left_out = tuple(map(str, listed)) if isinstance(listed, list) else ()
-    variables = {name: v for name, v in agent.variables().items() if wanted(name) and not name.startswith(left_out)}
+    variables = {name: v for name, v in known.items() if wanted(name) and not name.startswith(left_out)}
     problems = [
         f"{name} is {arrays[name].shape if name in arrays else 'missing'} there and {tuple(variable.shape)} here"
         for name, variable in variables.items()
@@ -35,7 +37,6 @@ def restore(
     ]
     if problems:
         raise UserError(f"The weights of {source} do not fit these settings: {some(problems)}.")
-    known = agent.variables(aliases=True)
     if unread := [name for name in arrays if wanted(name) and name not in known]:
         problem = f"The checkpoint of {source} holds arrays that this agent does not read: {some(unread)}."
         if not allow_unread:

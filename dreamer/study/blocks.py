@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from ruamel.yaml.comments import CommentedMap
 
 from dreamer.common.errors import UserError, suggest
-from dreamer.config.arguments import evaluated
 from dreamer.config.values import convert
 from dreamer.config.yaml_files import Entry, origin_of, plain, read_entries
 
@@ -87,12 +86,6 @@ def read_report_flags(document: CommentedMap, path: Path) -> list[str]:
     node = _mapping(document, "report", path)
     _check_keys(node, path, REPORT_KEYS)
     return [f"--{key}={path.parent / str(value) if key == 'peers' else value}" for key, value in node.items()]
-
-
-def numeric_names(document: CommentedMap) -> dict[str, str]:
-    """The variants whose names the first release read as numbers, with what it called them: 0.001 for `1e-3`."""
-    names = {str(name): str(evaluated(plain(name))) for name in document.get("variants") or ()}
-    return {name: former for name, former in names.items() if former not in names}
 
 
 def _check_keys(node: CommentedMap, path: Path, allowed: tuple[str, ...]) -> None:

@@ -1,7 +1,7 @@
 """Finding a study's mistakes before any of its runs starts."""
 
 import contextlib
-import os
+import functools
 import warnings
 from collections.abc import Iterator, Sequence
 
@@ -9,8 +9,9 @@ from dreamer.common.errors import UserError
 from dreamer.config import Config
 from dreamer.config.flags import parse_flags
 from dreamer.config.groups import affects_learning
+from dreamer.config.loading import unchecked_config
 from dreamer.config.parts import check_names
-from dreamer.config.yaml_files import Entry
+from dreamer.config.stacking import Request
 from dreamer.envs.reading import Reading
 from dreamer.envs.settings import TaskSettings
 from dreamer.envs.spaces import Spaces
@@ -20,26 +21,33 @@ from dreamer.run.counters import Counters
 from dreamer.run.data import check_sources
 from dreamer.run.request import resolve
 from dreamer.storage import checkpoints
-from dreamer.storage.run_folder import check_resumable, read_config
-from dreamer.storage.settings import PRESET_VERSION
+from dreamer.storage.run_folder import check_resumable, differences
+from dreamer.storage.stored_config import CONFIG, has_config, read_config
 from dreamer.study.plan import Job
 
 BUDGET = ("steps", "max_minutes", "envs")
 
 
-def with_stored_presets(jobs: Sequence[Job]) -> list[Job]:
-    """If an earlier release began this study, its runs that have not started get that release's presets too.
+def with_stored_settings(jobs: Sequence[Job]) -> list[Job]:
+    """If today's presets differ from what a variant's first seed began with, its other seeds take that run's config."""
+    begun = {(job.label, job.task): job for job in reversed(jobs) if has_config(job.folder)}
 
-    Otherwise the seeds of one variant would differ in their settings. A run that has started keeps its own.
-    """
-    stored = (read_config(job.folder) for job in jobs if _has_started(job) and not _names_version(job))
-    # A run that starts from an earlier release's weights or episodes has its presets for that reason alone.
-    first = next((config for config in stored if not (config.init_from or config.episodes_from)), None)
-    if first is None or first.preset_version == PRESET_VERSION:
-        return list(jobs)
-    print("# An earlier release began this study, so the presets keep the values that they had then.")
-    pinned = Entry("preset_version", first.preset_version, jobs[0].origin)
-    return [job if _has_started(job) else job._replace(settings=(pinned, *job.settings)) for job in jobs]
+    @functools.cache
+    def differs(label: str, task: str) -> bool:
+        with _naming(job := begun[label, task]), warnings.catch_warnings(action="ignore"):
+            stored = read_config(job.folder)
+            presets, config_file, overrides = parse_flags(job.flags())
+            request = Request.of(
+                presets, overrides | {"task": stored.task, "has_images": stored.has_images}, config_file
+            )
+            return bool(differences(stored, unchecked_config(request)))
+
+    def matched(job: Job) -> Job:
+        if (job.label, job.task) not in begun or has_config(job.folder) or not differs(job.label, job.task):
+            return job
+        return job._replace(presets=(f"--config_file={begun[job.label, job.task].folder / CONFIG}",))
+
+    return list(map(matched, jobs))
 
 
 def checked_configs(jobs: Sequence[Job]) -> list[Config]:
@@ -47,9 +55,7 @@ def checked_configs(jobs: Sequence[Job]) -> list[Config]:
     configs, shared = [], dict[tuple, tuple[Job, Config]]()
     for job in jobs:
         with _naming(job):
-            # Seeds share a config, unless their folders were written under different presets.
-            stored = read_config(job.folder) if _has_started(job) else None
-            key = job.label, job.task, stored and (stored.preset_version, stored.has_images)
+            key = job.label, job.task, job.folder if has_config(job.folder) else None  # New seeds share a config.
             if key not in shared:
                 shared[key] = job, _config(job)
             configs.append(shared[key][1].replace({"seed": job.seed, "logdir": str(job.folder)}))
@@ -80,18 +86,9 @@ def is_finished(job: Job, config: Config) -> bool:
 def _config(job: Job) -> Config:
     """The config that the job's own process will arrive at."""
     presets, config_file, overrides = parse_flags(job.flags())
-    with contextlib.redirect_stdout(None):  # The study says once that it keeps earlier presets, not for each run.
-        config = resolve(presets, overrides, config_file)
+    config = resolve(presets, overrides, config_file)
     check_names(config)
     return config
-
-
-def _names_version(job: Job) -> bool:
-    return any(entry.key == "preset_version" for entry in job.settings)
-
-
-def _has_started(job: Job) -> bool:
-    return os.path.exists(job.folder / "config.yaml")
 
 
 @contextlib.contextmanager

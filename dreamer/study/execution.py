@@ -12,7 +12,7 @@ from dreamer.backend.device import usable_cores
 from dreamer.common.errors import Interrupted, UserError
 from dreamer.rollout.ray_cluster import connected, environment
 from dreamer.run.signals import StopRequest
-from dreamer.study.checks import checked_configs, is_finished, with_stored_presets
+from dreamer.study.checks import checked_configs, is_finished, with_stored_settings
 from dreamer.study.plan import Job
 from dreamer.study.pools import LocalPool, RayPool
 from dreamer.study.runner import run_all
@@ -27,7 +27,7 @@ class Resources(NamedTuple):
 
 def run_study(jobs: Sequence[Job], out: Path, resources: Resources, dry_run: bool) -> list[str]:
     """Returns a line about each run that failed."""
-    variables, jobs = dict(os.environ), with_stored_presets(jobs)
+    variables, jobs = dict(os.environ), with_stored_settings(jobs)
     with environment({"CUDA_VISIBLE_DEVICES": ""}):  # The checks start TensorFlow, which must not take a run's GPU.
         todo = [job for job, config in zip(jobs, checked_configs(jobs), strict=True) if not is_finished(job, config)]
     print(f"# {len(jobs):,} runs in {out}, of which {len(jobs) - len(todo):,} are finished.", flush=True)

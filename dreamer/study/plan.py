@@ -3,14 +3,15 @@
 import itertools
 import json
 import math
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from dreamer.common.errors import UserError
-from dreamer.config.arguments import ARGUMENTS, evaluated, freeze
+from dreamer.config.arguments import ARGUMENTS, as_typed, evaluated, freeze
+from dreamer.config.sharing import shown
 from dreamer.config.yaml_files import Entry, format_value, read_yaml
+from dreamer.storage import migrate
 from dreamer.storage.run_folder import folder_name
 from dreamer.study import blocks
 from dreamer.study.blocks import Block
@@ -54,15 +55,14 @@ def read_study(path: Path, out: Path) -> Study:
         count = f"{total:,}" if total < 1e18 else "too many"
         raise UserError(f"{path} has {count} runs; the limit is {MAX_RUNS:,}. Split the study.")
     own = [f"--config_file={path.parent / str(document['config_file'])}"] if document.get("config_file") else []
-    former_names = blocks.numeric_names(document)
 
     jobs: dict[Path, Job] = {}
     for seed, (name, variant) in itertools.product(range(seeds) if isinstance(seeds, int) else seeds, variants.items()):
         for point, task, layers in _combinations(study, variant):
-            label = _label(name, point) or path.stem
-            if name in former_names and os.path.isdir(out / folder_name(_label(former_names[name], point))):
-                label = _label(former_names[name], point)
-            folder = out / folder_name(label) / folder_name(task) / f"seed{seed}"
+            label = _label(name, [(key, shown(key, evaluated(value))) for key, value, _ in point]) or path.stem
+            spelled_out = _label(name, [(key, evaluated(value)) for key, value, _ in point]) or path.stem
+            variant_folder = migrate.study_folder(out / folder_name(label), out / folder_name(spelled_out))
+            folder = variant_folder / folder_name(task) / f"seed{seed}"
             if folder in jobs:
                 raise UserError(f"{variant.origin}{jobs[folder]} is listed twice.")
             presets = (*own, *(f"--configs={preset}" for layer in layers for preset in layer.configs))
@@ -91,22 +91,21 @@ def _combinations(study: Block, variant: Block) -> Iterator[tuple[tuple[Entry, .
         yield point, task, [block for block in (study, in_study.get(task), variant, in_variant.get(task)) if block]
 
 
-def _label(name: str, point: tuple[Entry, ...]) -> str:
+def _label(name: str, point: list[tuple[str, Any]]) -> str:
     """It names the runs' folder, so its spelling must stay as it is for studies to resume."""
 
     def spelled(key: str, value: Any) -> str:
-        value = evaluated(value)
-        if key.startswith(ARGUMENTS) or isinstance(value, Mapping):
+        if (key.startswith(ARGUMENTS) and not str(value).startswith("#")) or isinstance(value, Mapping):
             return json.dumps(value, skipkeys=True, default=str)
         return _text(value)
 
-    return " ".join(filter(None, [name, *(f"{key}={spelled(key, value)}" for key, value, _ in point)]))
+    return " ".join(filter(None, [name, *(f"{key}={spelled(key, value)}" for key, value in point)]))
 
 
 def _flag(entry: Entry) -> str:
     key, value, origin = entry
     try:
-        text = format_value(freeze(value)) if key.split(".")[0] == ARGUMENTS else _text(value)
+        text = format_value(freeze(as_typed(value))) if key.split(".")[0] == ARGUMENTS else _text(value)
     except ValueError as expected:
         raise UserError(f"{origin}{key} must be {expected}.") from None
     if len(text.encode()) > MAX_FLAG_BYTES or "\0" in text:

@@ -1,11 +1,19 @@
-"""The experience that behaviours learn from, whether real or imagined."""
+"""What passes between a source of experience, a learner and a way of acting."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 Tensors = dict[str, tf.Tensor]
+
+
+class Carry(NamedTuple):
+    """What an agent has made of an episode so far."""
+
+    features: Any  # [..., F]: all that heads and learners read.
+    cache: Any = ()  # Any nest of tensors [..., *] that only the sequence model reads, such as attention's keys.
 
 
 class Trajectory(NamedTuple):
@@ -24,4 +32,27 @@ class Trajectory(NamedTuple):
 
 
 Policy = Callable[[Any], tuple[tf.Tensor, Tensors]]  # observation [N, ...] -> action [N, A], extras
-Experience = Callable[[Policy], Trajectory]
+
+
+class Replayed(NamedTuple):
+    """The real states that imagination starts from."""
+
+    trajectory: Trajectory  # [T, B], with the model's features as its observations.
+    starts: slice  # Which of the T rows are starts. The imagined sequences are these rows of window 0, then 1, ...
+    gradients: list[tf.Tensor]  # A learner may add its loss's gradient [T, B, F] for them, which the model can follow.
+
+
+@dataclasses.dataclass(frozen=True)
+class Experience:
+    """A learner calls it with a policy, and does not know whether the trajectory is real or imagined."""
+
+    rollout: Callable[[Policy], Trajectory]
+    replayed: Replayed | None = None
+
+    def __call__(self, policy: Policy) -> Trajectory:
+        return self.rollout(policy)
+
+    def changed(self, change: Callable[[Trajectory], Trajectory]) -> "Experience":
+        """The same experience with `change` applied to every trajectory, the replayed one too."""
+        replayed = self.replayed and self.replayed._replace(trajectory=change(self.replayed.trajectory))
+        return Experience(lambda policy: change(self.rollout(policy)), replayed)

@@ -35,6 +35,12 @@ class Latents(Module):
         """z [..., size], as a differentiable function of the stats."""
         raise NotImplementedError
 
+    def draw_prior(self, prior: tf.Tensor, noise: tf.random.Generator | None) -> tf.Tensor:
+        """z [..., size] from the prior's stats: a sample, or without `noise` the mean."""
+        if noise is None:
+            return self.prior_mean(prior)
+        return self.sample_prior(prior, self.draw_noise(noise, tuple(prior.shape[:-1])))
+
     # The rest is for a prior of another form than the posterior.
 
     @property
@@ -105,7 +111,9 @@ class GaussianLatents(Latents):
         return mean, distributions.bounded_scale(scale, 0.1)
 
 
-def kl_loss(latents: Latents, post: tf.Tensor, prior: tf.Tensor, settings: KlSettings) -> tuple[tf.Tensor, tf.Tensor]:
+def kl_loss(
+    latents: Latents, post: tf.Tensor, prior: tf.Tensor, settings: KlSettings, weight: tf.Tensor | float = 1.0
+) -> tuple[tf.Tensor, tf.Tensor]:
     """The KL loss, and the plain KL of each row, from the stats of the posterior q and the prior p.
 
     dynamics       = max(free, KL(sg q || p))   trains the prior to predict the posterior
@@ -115,7 +123,9 @@ def kl_loss(latents: Latents, post: tf.Tensor, prior: tf.Tensor, settings: KlSet
     """
 
     def floored(rows: tf.Tensor, per_step: bool = settings.free_per_step) -> tf.Tensor:
-        return tf.reduce_mean(tf.maximum(rows if per_step else batch_mean(rows), settings.free))
+        if per_step:
+            return tf.reduce_mean(weight * tf.maximum(rows, settings.free))
+        return tf.maximum(batch_mean(weight * rows), settings.free)
 
     if settings.terms == "balanced" and settings.balance == 0.5:  # In the authors' code, 0.5 means the plain KL.
         rows = latents.kl(post, prior)

@@ -10,7 +10,7 @@ from dreamer.nets.settings import MlpSettings
 
 
 class MaskHead(Module):
-    """A Bernoulli for each choice of each discrete action. It reads the first `inputs` features, which are [z, h]."""
+    """A Bernoulli for each choice of each discrete action. It reads [z, h], the first `inputs` features."""
 
     def __init__(self, context: Context, settings: MlpSettings, inputs: int, choices: Sequence[int]) -> None:
         self.size, self._inputs, self._choices = sum(choices), inputs, tuple(choices)

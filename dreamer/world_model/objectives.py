@@ -13,7 +13,7 @@ from dreamer.nets import Context, Decoder, Module
 from dreamer.nets.decoders import FeatureSizes
 from dreamer.nets.distributions import per_group
 from dreamer.nets.settings import DecoderSettings
-from dreamer.trajectory import Tensors
+from dreamer.trajectory import Carry, Tensors
 from dreamer.world_model.settings import BarlowSettings
 
 GAUSSIAN_CONSTANT = 0.5 * math.log(2 * math.pi)
@@ -26,6 +26,10 @@ class Observed(NamedTuple):
     features: tf.Tensor  # [z, h], followed by the action mask if the task has one.
     posterior: tf.Tensor  # The stats of each distribution, such as its logits.
     prior: tf.Tensor
+    cache: Any = ()  # The sequence model's, from which imagination starts. No loss should read it.
+
+    def carry(self) -> Carry:
+        return Carry(self.features, self.cache)
 
 
 class Objective(Module):
@@ -57,7 +61,7 @@ class Reconstruction(Objective):
 
     def __init__(self, context: Context, settings: DecoderSettings, model: Any) -> None:
         super().__init__(context, settings, model)
-        sizes = FeatureSizes(model.rssm.latents.size, model.rssm.core.size, model.size)
+        sizes = FeatureSizes(model.rssm.latents.size, model.rssm.size - model.rssm.latents.size, model.size)
         self.decoder = make_part(model.config, "decoder.type", context, model.shapes, sizes)
         self._shapes = self.decoder.images | self.decoder.vectors
         self._transforms = MappingProxyType(model.scaling)  # The model owns them, and saves their statistics.

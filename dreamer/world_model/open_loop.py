@@ -15,8 +15,9 @@ def open_loop(model: WorldModel, batch: Tensors, noise: tf.random.Generator) -> 
     """
     seen = min(CONTEXT_ROWS, batch["action"].shape[1] - 1)
     context = {key: value if key == "replay/state" else value[:, :seen] for key, value in batch.items()}
-    observed = model.observe(context, noise).features
-    features = tf.concat([observed, model.predict(observed[:, -1], batch["action"][:, seen:], noise)], 1)
+    observed = model.observe(context, noise)
+    last = tf.nest.map_structure(lambda x: x[:, -1], observed.carry())
+    features = tf.concat([observed.features, model.predict(last, batch["action"][:, seen:], noise).features], 1)
     # No model can foresee the next episode, so the rows from a reset on are left out of the errors.
     counted = tf.cast(tf.cumsum(tf.cast(batch["is_first"][:, seen:], tf.float32), 1) == 0, tf.float32)
 
@@ -24,7 +25,7 @@ def open_loop(model: WorldModel, batch: Tensors, noise: tf.random.Generator) -> 
         per_row = tf.reduce_mean(error[:, seen:], list(range(2, error.shape.rank)))
         return tf.reduce_sum(counted * per_row) / tf.reduce_sum(counted)
 
-    videos, errors = {}, {"openl_reward_error": mean(model.reward_error(features, batch["reward"]))}
+    videos, errors = {}, {"openl_reward_error": mean(model.reward_error(features, batch))}
     decoded = model.decode(features) if model.decoder else {}
     for key, predicted in decoded.items():
         difference = tf.cast(predicted, tf.float32) - tf.cast(batch[key], tf.float32)

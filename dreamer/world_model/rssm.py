@@ -6,13 +6,16 @@ posterior   z' ~ q(z' | h', x'),   where x' is the embedding of the observation
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from dreamer.nets import Context, Dense, Layer, Module
+from dreamer.config.parts import make_part
+from dreamer.nets import Context, Dense, Layer
+from dreamer.nets.layers import swap_time
+from dreamer.trajectory import Carry
 from dreamer.world_model.cores import Core
-from dreamer.world_model.latents import Latents
+from dreamer.world_model.sequence import SequenceModel
 from dreamer.world_model.settings import RssmSettings
 
 
@@ -20,28 +23,26 @@ class RssmState(NamedTuple):
     stoch: tf.Tensor  # z, [..., latents.size]
     deter: tf.Tensor  # h, [..., core.size]
 
-    def features(self) -> tf.Tensor:
-        return tf.concat([self.stoch, self.deter], -1)
+    def carry(self) -> Carry:
+        return Carry(tf.concat([self.stoch, self.deter], -1))
 
 
-class Rssm(Module):
-    unprefixed = ("core",)
+class Rssm(SequenceModel):
+    """It needs no cache, so its features are its whole carry, and its entry in the replay too."""
 
-    def __init__(
-        self, context: Context, settings: RssmSettings, core: Core, latents: Latents, embed: int, observed_bits: float
-    ) -> None:
-        hidden, act, norm = settings.hidden, settings.act, settings.norm
-        self.core, self.latents = core, latents
-        self.prior_hidden = Layer(context, core.size, hidden, act, norm)
+    def __init__(self, context: Context, settings: RssmSettings, model: Any) -> None:
+        super().__init__(context, settings, model)
+        hidden, act, norm, embed = settings.hidden, settings.act, settings.norm, model.encoder.size
+        self.core: Core = make_part(model.config, "rssm.core", context, self.latents.size, model.actions)
+        self.prior_hidden = Layer(context, self.core.size, hidden, act, norm)
         self.prior_deeper = [Layer(context, hidden, hidden, act, norm) for _ in range(settings.prior_layers - 1)]
-        self.prior_logits = Dense(context, hidden, latents.prior_size)
+        self.prior_logits = Dense(context, hidden, self.latents.prior_size)
         # Given h, z needs to code only what has changed. Without h, an observation has one code in every history.
-        fits = observed_bits <= settings.stoch * math.log2(settings.discrete or 1)
+        fits = sum(shape.bits for shape in model.shapes.values()) <= settings.stoch * math.log2(settings.discrete or 1)
         self._reads_h = {"always": True, "never": False, "auto": not fits}[settings.posterior_reads_h]
-        self.posterior_hidden = Layer(context, core.size + embed if self._reads_h else embed, hidden, act, norm)
-        self.posterior_logits = Dense(context, hidden, latents.stats_size)
-        self.size = latents.size + core.size
-        self._context = context
+        self.posterior_hidden = Layer(context, self.core.size + embed if self._reads_h else embed, hidden, act, norm)
+        self.posterior_logits = Dense(context, hidden, self.latents.stats_size)
+        self.size = self.entry_size = self.latents.size + self.core.size
 
     def recur(self, state: RssmState, action: tf.Tensor) -> tf.Tensor:
         """h' = f(h, z, a). An action outside [-1, 1] counts as the environment would take it, which is clipped."""
@@ -60,14 +61,33 @@ class Rssm(Module):
         x = self.posterior_hidden(deter, embed) if self._reads_h else self.posterior_hidden(embed)
         return tf.cast(self.posterior_logits(x), tf.float32)
 
-    def imagine_step(self, state: RssmState, action: tf.Tensor, drawn: tf.Tensor | None) -> RssmState:
-        """The next state, with z from the prior. `drawn` is the noise for that sample; None gives the mean."""
-        deter = self.recur(state, action)
-        prior = self.prior(deter)
-        stoch = self.latents.prior_mean(prior) if drawn is None else self.latents.sample_prior(prior, drawn)
-        return RssmState(tf.cast(stoch, deter.dtype), deter)
+    def step(self, carry: Carry, action: tf.Tensor, noise: tf.random.Generator | None) -> Carry:
+        deter = self.recur(self._state(carry), action)
+        return RssmState(tf.cast(self.latents.draw_prior(self.prior(deter), noise), deter.dtype), deter).carry()
+
+    def observe(
+        self, start: Carry, action: tf.Tensor, embed: tf.Tensor, is_first: tf.Tensor, noise: tf.random.Generator
+    ) -> tuple[Carry, tf.Tensor, tf.Tensor]:
+        batch, length = is_first.shape
+        rows = (*map(swap_time, (action, embed, is_first)), self.latents.draw_noise(noise, (length, batch)))
+        before = (self._state(start), tf.zeros((batch, self.latents.stats_size)))
+        steps = self.context.arithmetic.scan(lambda last, row: self._infer(last[0], *row), rows, before)
+        states, posterior = tf.nest.map_structure(swap_time, steps)
+        return states.carry(), posterior, self.prior(states.deter)
 
     def observe_step(
+        self, carry: Carry, action: tf.Tensor, embed: tf.Tensor, is_first: tf.Tensor, noise: tf.random.Generator
+    ) -> Carry:
+        drawn = self.latents.draw_noise(noise, (action.shape[0],))
+        return self._infer(self._state(carry), action, embed, is_first, drawn)[0].carry()
+
+    def entry(self, carry: Carry) -> tf.Tensor:
+        return carry.features
+
+    def from_entry(self, entry: tf.Tensor) -> Carry:
+        return Carry(entry)
+
+    def _infer(
         self, state: RssmState, action: tf.Tensor, embed: tf.Tensor, is_first: tf.Tensor, drawn: tf.Tensor
     ) -> tuple[RssmState, tf.Tensor]:
         """The next state, with z from the posterior, and the posterior's stats. A new episode starts from zeros."""
@@ -76,23 +96,6 @@ class Rssm(Module):
         stats = self.posterior(deter, embed)
         return RssmState(tf.cast(self.latents.sample(stats, drawn), deter.dtype), deter), stats
 
-    def observe(
-        self, start: RssmState, action: tf.Tensor, embed: tf.Tensor, is_first: tf.Tensor, noise: tf.random.Generator
-    ) -> tuple[RssmState, tf.Tensor]:
-        """`observe_step` along sequences [B, T, ...]."""
-        batch, length = is_first.shape
-        rows = (*map(swap_time, (action, embed, is_first)), self.latents.draw_noise(noise, (length, batch)))
-        before = (start, tf.zeros((batch, self.latents.stats_size)))
-        steps = self._context.arithmetic.scan(lambda last, row: self.observe_step(last[0], *row), rows, before)
-        return tf.nest.map_structure(swap_time, steps)
-
-    def state(self, features: tf.Tensor) -> RssmState:
-        """The z and h that features [..., F] begin with."""
-        rest = [features.shape[-1] - self.size] if features.shape[-1] > self.size else []
-        parts = tf.split(tf.cast(features, self._context.dtype), [self.latents.size, self.core.size, *rest], -1)
-        return RssmState(*parts[:2])
-
-
-def swap_time(x: tf.Tensor) -> tf.Tensor:
-    """Between [B, T, ...] and [T, B, ...]."""
-    return tf.transpose(x, (1, 0, *range(2, x.shape.rank)))
+    def _state(self, carry: Carry) -> RssmState:
+        sizes = [self.latents.size, self.core.size]
+        return RssmState(*tf.split(tf.cast(carry.features, self.context.dtype), sizes, -1))

@@ -2,7 +2,7 @@
 
 from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
-from dreamer.config.ranges import NON_NEGATIVE, PART, SHARE, WIDTH, Range, between, one_of
+from dreamer.config.ranges import NON_NEGATIVE, PART, SHARE, WIDTH, between, one_of
 from dreamer.config.schema import When
 from dreamer.nets.settings import HeadSettings, LayerSettings, MlpSettings, OptimizerSettings
 
@@ -25,7 +25,6 @@ BALANCED = When("--kl.terms balanced", lambda config: config.kl.terms == "balanc
 SEPARATE = When("--kl.terms separate", lambda config: config.kl.terms == "separate")
 
 CLASSES = between(0, 1024)._replace(spell=lambda value: 0 if str(value).lower() == "false" else value)
-ONE_PRIOR = Range("1, since an ensemble of priors is not built (plan2explore has its own)", lambda count: count == 1)
 
 
 class RssmSettings(LayerSettings, section="rssm", when=WITH_CORE):
@@ -41,8 +40,8 @@ class RssmSettings(LayerSettings, section="rssm", when=WITH_CORE):
     discrete: int = setting(32, "classes per group; 0 gives Gaussian latents", CLASSES, when=WITH_MODEL)
     modes: int = setting(1, "above 1, the prior is a mixture of this many categoricals", between(1, 64), when=MIXTURE)
     unimix: float = setting(0.0, "share of a uniform distribution in the latents", SHARE, when=CATEGORICAL)
-    layer_norm: bool = setting(True, "in the GRU's gates", when=GRU)
-    blocks: int = setting(8, "of the block GRU", WIDTH, when=BLOCK_GRU)
+    layer_norm: bool = setting(True, "a LayerNorm in the GRU's gates", when=GRU)
+    blocks: int = setting(8, "blocks of the block GRU", WIDTH, when=BLOCK_GRU)
     prior_layers: int = setting(1, "hidden layers of the prior", between(1, 100), when=WITH_MODEL)
     posterior_reads_h: str = setting(
         "always",
@@ -50,7 +49,6 @@ class RssmSettings(LayerSettings, section="rssm", when=WITH_CORE):
         one_of("always", "never", "auto"),
         when=WITH_MODEL,
     )
-    ensemble: int = setting(1, "the authors' number of priors", ONE_PRIOR)
 
     def check(self, config: Config) -> None:
         if self.core == "block_gru" and self.deter % self.blocks:
@@ -78,7 +76,8 @@ class BarlowSettings(Settings, section="barlow", when=BARLOW):
 class ModelSettings(Settings, when=WITH_MODEL):
     """World model"""
 
-    world_model: str = setting("rssm", "or module:Class, a subclass of WorldModel", PART)
+    world_model: str = setting("rssm", "rssm, or a subclass of WorldModel as module:Class", PART)
+    sequence_model: str = setting("rssm", "what carries the past: rssm, or module:Class", PART)
     objective: str = setting("reconstruction", "reconstruction, barlow, none or module:Class", PART)
     reward_head: HeadSettings = setting(HeadSettings())
     reward_from_deter: bool = setting(False, "predict the reward from h alone, without the latent that came with it")
@@ -91,7 +90,10 @@ class ModelSettings(Settings, when=WITH_MODEL):
         one_of("decoder", "reward", "discount", "critic"),
     )
     loss_scales: dict[str, float] = setting(
-        {"kl": 1.0, "reward": 1.0, "discount": 1.0}, "an observation key works too", NON_NEGATIVE, entries=1.0
+        {"kl": 1.0, "reward": 1.0, "discount": 1.0},
+        "the weight of each loss: kl, reward, discount or an observation key",
+        NON_NEGATIVE,
+        entries=1.0,
     )
     kl: KlSettings = setting(KlSettings())
     model_opt: OptimizerSettings = setting(OptimizerSettings(wd=1e-6))

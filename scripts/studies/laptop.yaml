@@ -2,9 +2,9 @@
 configs: [gym]
 tasks: [CartPole-v1, Pendulum-v1]
 seeds: 3
-settings: {steps: 10000, eval_every: 2500, save_every: 10, preset_version: 1}
+settings: {steps: 10000, eval_every: 2500}
 variants:
   baseline:
-  categorical latents: {settings: {rssm.discrete: 16}}
+  Gaussian latents: {configs: [gaussian_latents]}
   no KL balancing: {configs: [no_kl_balancing]}
   no decoder gradients: {configs: [no_image_gradients]}

@@ -3,9 +3,18 @@ import psutil
 import pytest
 import tensorflow as tf
 
+from dreamer import UserError
 from dreamer.backend.compiled import Compiled
-from dreamer.trajectory import Trajectory
+from dreamer.behaviors.actor_critic import ActorCritic
+from dreamer.trajectory import Carry, Experience, Trajectory
 from tests.helpers import CONTINUOUS, DISCRETE, IMAGE, VECTOR, changed, make_agent, random_batch, snapshot, update
+
+
+class Marked(ActorCritic):
+    def update(self, experience):
+        metrics, errors = super().update(experience)
+        return metrics | {"marked": tf.ones(())}, errors
+
 
 OBSERVATION = {"state": np.zeros((2, 3), np.float32), "is_first": np.ones(2, bool)}
 
@@ -17,7 +26,7 @@ OBSERVATION = {"state": np.zeros((2, 3), np.float32), "is_first": np.ones(2, boo
         ("robust", {"kl.free": 0}, CONTINUOUS),
         ("mpo plan2explore", {"explore_behavior": "qrdqn"}, DISCRETE),
         ("mpo", {}, CONTINUOUS),
-        ("plan2explore", {"actor_grad": "dynamics"}, DISCRETE),
+        ("plan2explore", {"actor_grad": "dynamics", "intrinsic": "disagreement"}, DISCRETE),
     ],
 )
 def test_updates_move_every_weight_and_actions_are_valid(presets, overrides, action):
@@ -43,7 +52,7 @@ def test_both_mixes_the_two_gradients():
 def test_a_behaviour_can_step_the_model_as_imagination_does():
     agents = [make_agent(action=CONTINUOUS) for _ in range(2)]
     start, action = tf.ones((2, agents[0].world_model.size)), tf.ones((2, 2))
-    imagined = agents[0].world_model.imagine(lambda _: (action, {}), start, tf.zeros(2, tf.bool))
+    imagined = agents[0].world_model.imagine(lambda _: (action, {}), Carry(start), tf.zeros(2, tf.bool))
     assert np.array_equal(agents[1].behaviors["task"].setup.step(start, action), imagined.observation[1])
 
 
@@ -89,14 +98,32 @@ def test_the_explorer_acts_until_expl_until_frames_and_never_in_evaluation():
 
 def test_curiosity_rewards_the_action_that_was_never_tried():
     agent = make_agent("gym debug plan2explore", {"disagreement": {"models": 4, "opt.lr": 0.02}})
-    features, tried = tf.ones((2, 5, agent.world_model.size)), tf.one_hot(tf.zeros((2, 5), tf.int32), 4)
-    learn = tf.function(lambda: agent.curiosity.update(features, tried, tf.zeros((2, 5), tf.bool)))
+    features, tried = tf.ones((5, 2, agent.world_model.size)), tf.one_hot(tf.zeros((5, 2), tf.int32), 4)
+    learn = tf.function(
+        lambda: agent.curiosity.update(Trajectory(features, tried, {}, None, None, None, tf.ones((5, 2))))
+    )
     for _ in range(300):
         learn()
-    actions = tf.one_hot([[0, 0], [0, 1]], 4)
-    imagined = Trajectory(features[:, :2], actions, {}, tf.fill((2, 2), 99.0), None, None, None)
-    reward = agent.curiosity.wrap(lambda policy: imagined)(None).reward.numpy()
-    assert reward == pytest.approx(np.array([[0, 0], [-1, 1]]), abs=1e-3)
+    imagined = Trajectory(features[:2], tf.one_hot([[0, 0], [0, 1]], 4), {}, tf.fill((2, 2), 9.0), None, None, None)
+    curious = agent.curiosity.added_to(Experience(lambda policy: imagined), 2.0)
+    assert curious(None).reward.numpy() == pytest.approx(np.array([[9, 9], [7, 11]]), abs=1e-2)
+
+
+def test_a_subclass_of_the_actor_critic_has_its_update_called_and_keeps_the_loss_on_replay():
+    agent = make_agent(overrides={"behavior": "tests.agents.test_agent:Marked", "jit": False})
+    assert update(agent, random_batch(agent)).keys() >= {"marked", "replay_critic_loss"}
+
+
+def test_a_method_that_would_never_be_called_is_refused():
+    with pytest.raises(UserError, match=r"Mine\.act_with_memory would never be called"):
+        type("Mine", (ActorCritic,), {"act_with_memory": lambda *_: None})
+
+
+def test_a_copy_of_the_policy_gets_the_schedules_with_the_weights():
+    agent, copy = make_agent(), make_agent()
+    agent.set_progress(0.75)
+    copy.load_policy(agent.policy_weights())
+    assert copy.context.schedules.metrics()["actor_epsilon"].numpy() == pytest.approx(0.2 * (1 - 0.75 * 0.9))
 
 
 def test_learning_rates_fall_linearly():

@@ -31,7 +31,7 @@ def test_acting_and_training_see_the_same_stacks():
     agent = make_agent("gym real_apex debug", {"frame_stack": 3, "jit": False}, seen)
     batch = any_batch(agent)
     rows = agent.stacked({key: tf.constant(value) for key, value in batch.items()})
-    agent.inputs.update_observations(rows)
+    agent.scaling.adapt(rows)
     state, acted = None, []
     for t in range(batch["reward"].shape[1]):
         _, state, extras = agent.policy({key: batch[key][:, t] for key in ("image", "state", "is_first")}, state)
@@ -66,7 +66,7 @@ def test_the_same_classes_run_in_imagination(tmp_path, name):
 
 @pytest.mark.parametrize("workers", ["inline", "process"])
 def test_an_on_policy_update_sees_only_actions_of_its_own_policy(tmp_path, workers):
-    settings = {"on_policy": {"epochs": 1, "minibatches": 1, "opt.lr": 0.05}}
+    settings = {"on_policy": {"epochs": 1, "minibatches": 1}, "learner.opt.lr": 0.05}
     train_agent("CartPole-v1", "gym real_ppo debug", QUICK | settings, envs=2, workers=workers, logdir=tmp_path)
     lines = metrics(tmp_path, "ppo_kl")
     assert lines[-1]["updates"] >= 10 and max(line["ppo_kl"] for line in lines) < 1e-7

@@ -87,7 +87,7 @@ def test_float16_under_xla_learns_with_rewards_of_1000(presets, action):
 def test_many_bad_steps_in_a_row_stop_with_a_message():
     agent = make_agent("debug")
     batch = random_batch(agent)
-    batch["reward"][:] = np.nan
+    batch["state"][:] = np.nan
     for _ in range(49):
         agent.update(batch)
     agent.check_gradients()

@@ -12,16 +12,21 @@ from dreamer import load_config
 from dreamer.behaviors.base import Identity, Setup
 from dreamer.behaviors.mpo import Mpo
 from dreamer.behaviors.qrdqn import QrDqn
+from dreamer.common.shapes import ActionLayout
 from dreamer.nets import Context
 from dreamer.trajectory import Trajectory
 
 pytestmark = pytest.mark.slow
 STATES = tf.eye(3)
+# Large values make the Huber loss's rounding near zero negligible.
+LARGE = {"units": 32, "reward_scale": 20, "opt.lr": 0.03}
 
 
 def train(kind, overrides, updates):
     context = Context(decay_to=0.0)
-    behavior = kind(Setup(context, load_config(["gym"], overrides), lambda: Identity(3), 2, True))
+    behavior = kind(
+        Setup(context, load_config(["gym", kind.__name__.lower()], overrides), lambda: Identity(3), ActionLayout((2,)))
+    )
 
     def experience(policy):
         state, alive = tf.range(192) % 3, tf.ones(192)
@@ -46,22 +51,21 @@ def train(kind, overrides, updates):
 
 @pytest.mark.parametrize("options", [{"n_step": 1, "double": False, "dueling": False}, {"epsilon_imagined": 0.02}])
 def test_qrdqn_finds_the_true_quantiles(options):
-    # Large values make the Huber loss's rounding near zero negligible.
-    settings = {"quantiles": 4, "units": 32, "advantage_learning": 0, "reward_scale": 20, "opt.lr": 0.03}
-    behavior = train(QrDqn, {"qrdqn": {**settings, "epsilon_imagined": 0.3, **options}}, 2000)
+    settings = {"quantiles": 4, "advantage_learning": 0}
+    behavior = train(QrDqn, {"qrdqn": {**settings, "epsilon_imagined": 0.3, **options}, "learner": LARGE}, 2000)
     quantiles = behavior.return_quantiles(STATES).numpy()
     assert quantiles[:, 0] == pytest.approx(np.outer([2, 4, 8], [0, 0, 1, 1]), abs=0.15)
     assert quantiles[:, 1] == pytest.approx(np.full((3, 4), 0.5), abs=0.15)
 
 
 def test_advantage_learning_doubles_the_gap_and_keeps_the_best_value():
-    settings = {"quantiles": 4, "units": 32, "reward_scale": 20, "opt.lr": 0.03, "n_step": 1, "epsilon_imagined": 0.3}
-    values = train(QrDqn, {"qrdqn": settings}, 2000).return_quantiles(STATES).numpy().mean(-1)
+    settings = {"quantiles": 4, "n_step": 1, "epsilon_imagined": 0.3}
+    values = train(QrDqn, {"qrdqn": settings, "learner": LARGE}, 2000).return_quantiles(STATES).numpy().mean(-1)
     assert values == pytest.approx(np.array([[1, 0], [2, -1], [4, -3]]), abs=0.2)
 
 
 def test_mpo_prefers_the_better_action_and_finds_its_own_policys_true_values():
-    behavior = train(Mpo, {"mpo": {"units": 32, "reward_scale": 1, "critic_opt.lr": 3e-3}}, 1500)
+    behavior = train(Mpo, {"learner": {"units": 32, "reward_scale": 1, "opt.lr": 3e-3}}, 1500)
     policy = behavior.target_actor(STATES).discrete[0].probs().numpy()
     true = np.array([[0, 0.5], [0, 0.5], [4, 0.5]])
     for state in (1, 0):

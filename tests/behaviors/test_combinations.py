@@ -26,7 +26,7 @@ def test_a_learner_of_one_choice_sees_combinations_and_the_world_sees_parts():
         return Trajectory(None, tf.stack([0 * action, action]), {}, None, None, None, None)
 
     mask = tf.constant([[False, True, True, True, False]])
-    setup = Setup(Context(), load_config(), None, 5, True, layout=ActionLayout((3, 2)), legal=lambda _: mask)
+    setup = Setup(Context(), load_config(), None, ActionLayout((3, 2)), legal=lambda _: mask)
     actions, legal = make_behavior(Fourth, setup).update(experience)
     assert actions.numpy()[:, 0].tolist() == [[0] * 6, [0, 0, 0, 1, 0, 0]]
     assert np.flatnonzero(legal).tolist() == [2, 4]

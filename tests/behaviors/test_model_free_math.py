@@ -14,14 +14,19 @@ from dreamer.behaviors.ppo import clipped_objective
 from dreamer.behaviors.qtopt import QtOpt, cross_entropy_method
 from dreamer.behaviors.returns import n_step_transitions
 from dreamer.behaviors.trpo import Trpo, conjugate_gradients
+from dreamer.common.shapes import ActionLayout
 from dreamer.nets import Context
 from dreamer.nets.minibatches import in_minibatches
 from dreamer.trajectory import Trajectory
 from tests.helpers import changed, snapshot
 
 
-def setup(overrides=None, discrete=True, **others):
-    return Setup(Context(), load_config(["gym"], overrides), lambda: Identity(1), 2, discrete, **others)
+def setup(behavior, overrides=None, discrete=True, **others):
+    layout, config = (
+        ActionLayout((2,)) if discrete else ActionLayout(dims=2),
+        {"behavior": behavior, **(overrides or {})},
+    )
+    return Setup(Context(), load_config("gym", config), lambda: Identity(1), layout, **others)
 
 
 def column(values, dtype=tf.float32):
@@ -61,7 +66,7 @@ def test_gae():
             self.samples = samples
             return {}
 
-    learner = KnownValue(setup({"on_policy.gae_lambda": 0.5}))
+    learner = KnownValue(setup("ppo", {"discount_lambda": 0.5}))
     learner.update(lambda policy: two_endings())
     valid = learner.samples.weight.numpy() > 0
     # delta[t] = r[t+1] + g[t+1] * v[t+1] - v[t], and A[t] = delta[t] + 0.25 * A[t+1] within an episode.
@@ -99,7 +104,7 @@ def test_conjugate_gradients_solve_a_linear_system():
 
 @pytest.mark.parametrize("bound", [0.001, 0.05])
 def test_trpo_gains_and_spends_most_of_its_kl_bound_but_no_more(bound):
-    learner, random = Trpo(setup({"trpo": {"max_kl": bound, "damping": 1e-3}}, False)), np.random.default_rng(0)
+    learner, random = Trpo(setup("trpo", {"trpo": {"max_kl": bound, "damping": 1e-3}}, False)), np.random.default_rng(0)
     observation = tf.constant(random.normal(size=(500, 1)), tf.float32)
     _, extras = learner.act(observation, "train", learner.setup.context.noise)
     advantage = extras["sample"][:, 0] * observation[:, 0]
@@ -135,7 +140,7 @@ def test_cem_finds_the_peak_inside_or_on_the_bounds():
 
 def test_each_actor_keeps_its_own_epsilon_on_a_worker_too():
     assert epsilons(8, 0.4, 7) == pytest.approx(0.4 ** np.arange(1, 9))
-    learner = ApeX(setup({"envs": 3, "apex.epsilon_spread": 2}, envs=range(1, 3)))
+    learner = ApeX(setup("apex", {"envs": 3, "apex.epsilon_spread": 2}, envs=range(1, 3)))
     action, extras = learner.act(tf.ones((40_000, 1)), "train", Context().noise)
     other = np.reshape(np.argmax(action, -1) != np.argmax(extras["q"], -1), (-1, 2))
     assert other.mean(0) == pytest.approx([0.4**2 / 2, 0.4**3 / 2], abs=0.006)
@@ -147,7 +152,7 @@ def set_output(mlp, bias):
 
 
 def test_apex_values_the_online_networks_action_by_the_target():
-    learner = ApeX(setup())
+    learner = ApeX(setup("apex"))
     for network, value, advantage in ((learner.network, 1.0, [0.0, 2.0]), (learner.target, 10.0, [6.0, 0.0])):
         set_output(network.value, [value])
         set_output(network.advantage, advantage)
@@ -157,7 +162,7 @@ def test_apex_values_the_online_networks_action_by_the_target():
 
 
 def test_ddpg_bootstraps_from_its_target_and_qtopt_from_the_lower_of_two():
-    ddpg, qtopt = Ddpg(setup(discrete=False)), QtOpt(setup(discrete=False))
+    ddpg, qtopt = Ddpg(setup("ddpg", discrete=False)), QtOpt(setup("qtopt", discrete=False))
     critics = (ddpg.critic, ddpg.target_critic, qtopt.critic, qtopt.target, qtopt.lagged_target)
     for critic, value in zip(critics, (1.0, 4.0, 1.0, 9.0, 4.0), strict=True):
         set_output(critic.mlp, [value])

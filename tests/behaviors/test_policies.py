@@ -7,11 +7,11 @@ from gymnasium import spaces
 from scipy import special, stats
 
 from dreamer import UserError
-from dreamer.behaviors import Behavior
+from dreamer.acting import Acting
 from dreamer.behaviors.policies import ActionDistribution, Normal, epsilon_greedy, made_legal
 from dreamer.common.shapes import ActionLayout
 from dreamer.nets import Context
-from dreamer.trajectory import Trajectory
+from dreamer.trajectory import Carry, Trajectory
 from tests.helpers import VECTOR, changed, make_agent, snapshot, update
 
 LAYOUT = ActionLayout((3, 4), 2)
@@ -106,7 +106,7 @@ def test_a_learner_updates_on_mixed_actions_and_acts_legally(presets):
 
     # The behaviour is asked directly, since the agent would mend an illegal choice.
     seen = observation([True] * 200)
-    inputs = agent.policy(seen, None)[1][0] if agent.config.agent == "dreamer" else agent.inputs.scale(seen)
+    inputs = agent.policy(seen, None)[1][0] if agent.config.agent == "dreamer" else agent.scaling(seen)
     for mode in ("train", "eval"):
         action = agent.behaviors["task"].act(inputs, mode, agent.noise[mode])[0].numpy()
         agent.spaces.action.check(action)
@@ -115,10 +115,10 @@ def test_a_learner_updates_on_mixed_actions_and_acts_legally(presets):
 
 @pytest.mark.parametrize("name", ["qrdqn", "apex"])
 def test_q_targets_maximise_over_the_legal_actions(name):
-    options = {"n_step": 1, "opt.lr": 0.0}
+    options = {"n_step": 1}
     if name == "qrdqn":
-        options |= {"dueling": False, "quantiles": 1, "reward_scale": 1.0, "advantage_learning": 0.0}
-    agent = masked_agent(f"real_{name}", {name: options}, ONE_PART)
+        options |= {"dueling": False, "quantiles": 1, "advantage_learning": 0.0}
+    agent = masked_agent(f"real_{name}", {name: options, "learner": {"opt.lr": 0.0, "reward_scale": 1.0}}, ONE_PART)
     learner, q = agent.behaviors["task"], np.float32([0, 9, 1, 9, 2, 1, 9])
     for network in (learner.network, learner.target):
         for weight in network.weights().values():
@@ -126,12 +126,12 @@ def test_q_targets_maximise_over_the_legal_actions(name):
         (network.mlp if name == "qrdqn" else network.advantage).output.bias.assign(q)
     q -= q.mean() if name == "apex" else 0
 
-    seen = {key: tf.stack([value] * 2) for key, value in agent.inputs.scale(observation([False])).items()}
+    seen = {key: tf.stack([value] * 2) for key, value in agent.scaling(observation([False])).items()}
     ones = tf.ones((2, 1))
     trajectory = Trajectory(seen, tf.one_hot([[0], [2]], 7), {}, ones, 0.5 * ones, ones < 0, ones)
     _, errors = learner.update(lambda policy: trajectory)
     assert errors.numpy().item() == pytest.approx(1 + 0.5 * q[4] - q[2], abs=1e-5)
-    assert learner.value(agent.inputs.scale(observation([False]))).numpy() == pytest.approx(q[4], abs=1e-5)
+    assert learner.value(agent.scaling(observation([False]))).numpy() == pytest.approx(q[4], abs=1e-5)
 
 
 @pytest.mark.parametrize(("presets", "action"), [("defaults", MIXED), ("mpo", MIXED), ("qrdqn", ONE_PART)])
@@ -143,7 +143,7 @@ def test_imagination_obeys_the_true_mask_at_its_start_and_the_predicted_one_afte
     start = model.observe(batch, agent.context.noise).features
 
     def experience(policy):
-        imagined.append(model.imagine(policy, tf.reshape(start, (20, -1)), tf.zeros(20, tf.bool)))
+        imagined.append(model.imagine(policy, Carry(tf.reshape(start, (20, -1))), tf.zeros(20, tf.bool)))
         return imagined[-1]
 
     agent.behaviors["task"].update(experience)
@@ -157,42 +157,38 @@ def test_a_predicted_mask_leaves_each_part_a_choice():
     assert head.predict(tf.zeros((1, 32))).numpy().tolist() == [[0, 1, 0, 1, 0, 1, 0]]
 
 
-class Counter(Behavior):
+class Counter(Acting):
     """It knows no masks, always takes action 1, counts its steps, and looks ahead if it has a model."""
 
     memory_size = 2
 
-    def act_with_memory(self, observation, memory, mode, noise):
+    def act(self, carry, memory, mode, noise):
         action = tf.one_hot(tf.ones(memory.shape[0], tf.int32), self.setup.actions)
         extras = {"count": memory[:, 0]}
-        if self.setup.step:
-            extras["ahead"] = self.setup.step(observation, action)
+        if self.setup.model:
+            extras["ahead"] = self.setup.step(carry.features, action)
         return action, memory + tf.constant([1.0, 10.0]), extras
 
-    def value(self, observation):
-        return tf.zeros(())
+
+COUNTER = {"acting": "tests.behaviors.test_policies:Counter"}
 
 
-COUNTER = {"behavior": "tests.behaviors.test_policies:Counter"}
-
-
-@pytest.mark.parametrize("presets", ["defaults", "model_free"])
-def test_a_learner_that_knows_no_masks_acts_legally(presets):
+@pytest.mark.parametrize("presets", ["defaults", "real_qrdqn"])
+def test_a_way_of_acting_that_knows_no_masks_acts_legally(presets):
     agent = masked_agent(presets, COUNTER, ONE_PART)
     for mode in ("train", "eval"):
         action = agent.policy(observation([True] * 100), None, mode)[0]
         assert np.array_equal(action.any(0), LEGAL) and np.all(action.sum(1) == 1)
 
 
-@pytest.mark.parametrize("presets", ["defaults", "model_free", "plan2explore"])
+@pytest.mark.parametrize("presets", ["defaults", "real_qrdqn"])
 def test_memory_is_carried_and_starts_anew_with_each_episode(presets):
     agent, state, counts = masked_agent(presets, COUNTER | {"jit": True}, ONE_PART), None, []
     for is_first in ([True, True], [False, False], [False, True], [False, False]):
         _, state, extras = agent.policy(observation(is_first), state)
         counts.append(extras["count"].tolist())
     assert counts == [[0, 0], [1, 1], [2, 0], [3, 1]]
-    idle = [0, 0] if presets == "plan2explore" else []  # The explorer acts, and the task's behaviour keeps its own.
-    assert state[2].numpy().tolist() == [[*idle, 4, 40], [*idle, 2, 20]]
+    assert state[2].numpy().tolist() == [[4, 40], [2, 20]]
 
 
 def test_looking_ahead_while_acting_leaves_the_random_stream_of_the_updates_alone():

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from dreamer import UserError, load_config
 from dreamer.config.flags import parse_flags
-from dreamer.config.loading import restore_config
-from dreamer.config.yaml_files import format_value, read_stored, to_yaml
+from dreamer.config.yaml_files import format_value
+from dreamer.storage.stored_config import read_config, write_config
 
 VALUES = {
     "array": np.arange(6, dtype=np.float32).reshape(3, 2) / 7,
@@ -51,8 +51,8 @@ def from_flags(*flags):
 
 
 def stored(config, folder):
-    (folder / "config.yaml").write_text(to_yaml(config.nested()))
-    return restore_config(read_stored(folder / "config.yaml"))
+    write_config(folder, config)
+    return read_config(folder)
 
 
 def described(value):
@@ -141,6 +141,8 @@ def test_a_key_that_is_no_arguments_name_is_refused(key):
         ("2026-02-30", "2026-02-30"),
         ("!date 2026-02-28", datetime.date(2026, 2, 28)),
         ("[64, 64, 1]", (64, 64, 1)),
+        ("[x, [1, 2], {a: [y]}]", ["x", (1, 2), {"a": ["y"]}]),
+        ("!tuple [x]", ("x",)),
         ("!list [1, true]", [1, True]),
         ("'007'", "007"),
         ("null", None),
@@ -173,11 +175,3 @@ def test_a_later_value_replaces_an_earlier_one_or_adds_to_it():
     assert merged("{a: 1}", "--env_kwargs.a.b 2") == {"a": {"b": 2}}
     with pytest.raises(UserError, match="Give the whole dict"):
         merged("{a: {0: 1}}", "--env_kwargs.a.0 2")
-
-
-def test_what_the_first_release_stored_reads_as_it_did_and_matches_the_same_call(tmp_path):
-    (tmp_path / "config.yaml").write_text("env_kwargs:\n  a: [1, 2]\n  b: [[0.5]]\n  c: x/y\n  d: {'0': 1}\n")
-    old = restore_config(read_stored(tmp_path / "config.yaml"))
-    assert arguments(old) == {"a": (1, 2), "b": ((0.5,),), "c": "x/y", "d": {"0": 1}}
-    new = load_config(["gym"], {"env_kwargs": {"a": [1, 2], "b": np.array([[0.5]]), "c": Path("x/y"), "d": {"0": 1}}})
-    assert new.env_kwargs == old.env_kwargs and str(new.env_kwargs) == str(old.env_kwargs)

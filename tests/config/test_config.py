@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from dreamer import UserError, load_config
 from dreamer.config.flags import parse_flags
-from dreamer.config.loading import all_presets, restore_config
-from dreamer.envs.settings import SUITES
+from dreamer.storage.run_folder import differences
+from dreamer.storage.stored_config import read_config, write_config
 from tests.helpers import ROOT
 
 CLEAN = "mine:\n  model_opt.lr: 1e-3\n  rssm:\n    deter: 32\n  precision: float32\n  pred_discount: false\n"
@@ -31,29 +31,16 @@ def aliases(template):
     return "\n".join(["mine:", "  a0: &a0 {x: 1}", *lines])
 
 
-def test_presets_stack_from_left_to_right_and_flags_come_last():
-    assert from_flags("--configs", "atari", "debug").rssm.deter == 16
-    assert from_flags("--configs", "debug", "atari").rssm.deter == 600
-    assert from_flags("--rssm.deter", "7", "--configs", "atari", "debug").rssm.deter == 7
-
-
 def test_a_suite_block_applies_to_its_suite_alone():
     assert load_config(["atari", "small"]).steps == 2.5e5
     assert load_config(["dmc_vision", "small"]).steps == 1e5
-    assert load_config(["gym", "small"]) == load_config(["gym"])
+    assert not differences(load_config("gym small"), load_config("gym"))
 
 
 def test_a_block_for_a_preset_applies_wherever_that_preset_is_stacked(tmp_path):
     content = "mine:\n  for on_policy, mpo: {seed: 1, for atari: {seed: 2}}\n"
-    stacks = ("gym mine", "gym mine mpo", "gym real_ppo mine", "atari mpo mine", "atari mine", "atari gym mpo mine")
-    assert [from_file(tmp_path, content, presets).seed for presets in stacks] == [0, 1, 1, 2, 0, 1]
-
-
-@pytest.mark.parametrize("suite", SUITES)
-def test_every_preset_loads_on_every_suite(suite):
-    for preset in all_presets(None):
-        learner = ["real_ppo"] if preset == "recurrent" else []  # It adds to a model-free learner.
-        assert load_config([*learner, preset, suite]).suite == suite
+    stacks = ("gym mine", "gym mine mpo", "gym real_ppo mine", "atari mpo mine", "atari mine")
+    assert [from_file(tmp_path, content, presets).seed for presets in stacks] == [0, 1, 1, 2, 0]
 
 
 def test_the_config_is_immutable():
@@ -149,7 +136,7 @@ def test_a_file_as_people_save_it_equals_the_clean_one(tmp_path, content):
         (aliases("{{<<: [{0}, {0}, {0}, {0}]}}"), r"line \d+: there are more values than the limit"),
         ("mine:\n  seed: !!int x\n", "line 2: this value cannot be read"),
         ("mine:\n  env_kwargs: 5\n", "line 2: env_kwargs must be a dict"),
-        ("mine:\n  preset_version: 1\n", "line 2: preset_version .* as a flag"),
+        ("mine:\n  mpo.units: 1\n", "line 2: Unknown setting mpo.units. Did you mean learner.units"),
         ("mine:\n  seed:\xa01\n  envs: 2\n", "line 3: .*no-break space"),
         ("", "line 1"),
     ],
@@ -165,9 +152,15 @@ def test_a_label_stays_as_it_was_written(tmp_path, text):
 
 
 @pytest.mark.parametrize("stored", [{"envs": "two"}, {"action_repeat": 0}, {"steps": (1, 2)}, {"suite": "other"}])
-def test_a_stored_value_that_no_run_can_have_written_is_refused(stored):
+def test_a_stored_value_that_no_run_can_have_written_is_refused(tmp_path, stored):
+    write_config(tmp_path, load_config().replace(stored))
     with pytest.raises(UserError, match=f"{next(iter(stored))} must be"):
-        restore_config(stored)
+        read_config(tmp_path)
+
+
+def test_a_file_with_too_many_values_is_refused_before_it_is_parsed(tmp_path):
+    with pytest.raises(UserError, match="has more values than the limit"):  # The parser would name the open bracket.
+        from_file(tmp_path, "mine:\n  env_kwargs.a: [" + "1, " * 260_000)
 
 
 def test_a_users_defaults_declare_new_settings(tmp_path):

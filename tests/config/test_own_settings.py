@@ -7,7 +7,6 @@ import pytest
 from dreamer import Settings, UserError, load_config, setting
 from dreamer.cli.help import help_text
 from dreamer.config.flags import parse_flags
-from dreamer.config.loading import preset_config
 from dreamer.study.plan import read_study
 
 MODULE = '''
@@ -94,9 +93,7 @@ def test_mistakes_are_refused_by_name(flags, message):
 def test_they_work_in_a_preset_when_a_flag_names_the_part(tmp_path):
     (tmp_path / "my.yaml").write_text("quick:\n  mine: {rate: 3, note: 1.10}\n")
     config = from_flags("--config_file my.yaml --configs gym quick --mine.schedule.end 5")
-    alone = preset_config(["gym", "quick"], config, "my.yaml")
-    assert (config.mine.rate, config.mine.note) == (3.0, "1.10")
-    assert {key for key in config if config[key] != alone[key]} == {"behavior", "mine.schedule.end"}
+    assert (config.mine.rate, config.mine.note, config.mine.schedule.end) == (3.0, "1.10", 5)
 
 
 def test_they_work_in_a_study(tmp_path):

@@ -130,7 +130,7 @@ def test_elu_has_the_usual_first_and_second_derivative():
 def test_an_encoder_without_padding_crops_only_what_its_strides_would_drop():
     encoder = make_encoder(Context(), load_config(["debug"], {"encoder.pad": False}), {"image": (64, 47, 1)})
     x = images = normal(2, 64, 47, 1)
-    for layer in encoder.cnn.conv:
+    for layer in encoder.image_nets[0].conv:
         x = tf.nn.elu(convolve(x, layer.kernel))
     assert_close([encoder({"image": images})], [tf.reshape(x, (2, -1))])
 
@@ -139,7 +139,7 @@ def test_an_encoder_without_padding_crops_only_what_its_strides_would_drop():
 def test_an_autoencoder_is_the_same_with_and_without_the_cpu_forms(count, monkeypatch):
     monkeypatch.setattr(memory, "MAX_WHOLE_BYTES", 1e6)
     monkeypatch.setattr(memory, "PART_BYTES", 1e6)
-    config, shapes = load_config(["atari", "small"], {"preset_version": 1}), {"image": (64, 64, 1)}
+    config, shapes = load_config("atari", {"encoder.cnn_depth": 12, "decoder.cnn_depth": 12}), {"image": (64, 64, 1)}
 
     def results(cpu_forms):
         context = Context(cpu_forms=cpu_forms)

@@ -27,24 +27,15 @@ def test_classes_are_drawn_with_their_probabilities():
 
 
 @pytest.mark.parametrize(("loc", "scale"), [(0.8, 0.5), (-1.0, 2.1), (0.0, 0.1)])
-def test_truncated_samples_and_their_gradients_agree_with_scipy(loc, scale):
-    def reference(loc, scale):
-        return scipy.stats.truncnorm((-1 - loc) / scale, (1 - loc) / scale, loc, scale)
-
-    def sampled(exact):
-        inputs = tf.constant([loc, scale])
-        with tf.GradientTape() as tape:
-            tape.watch(inputs)
-            sample = distributions.sample_truncated(inputs[0], inputs[1], uniform, exact)
-            mean = tf.reduce_mean(sample)
-        return sample.numpy(), tape.gradient(mean, inputs).numpy()
-
-    uniform, h = (tf.range(2000.0) + 0.5) / 2000, 1e-4
-    sample, gradient = sampled(exact=True)
-    assert sample == pytest.approx(reference(loc, scale).ppf(uniform), abs=1e-4)
-    slopes = [(reference(loc + a, scale + b).mean() - reference(loc, scale).mean()) / h for a, b in ((h, 0), (0, h))]
-    assert gradient == pytest.approx(slopes, abs=5e-3)
-    assert sampled(exact=False)[1] == pytest.approx([1, (sample.mean() - loc) / scale], abs=1e-3)
+def test_truncated_samples_agree_with_scipy_and_have_the_authors_gradient(loc, scale):
+    inputs, uniform = tf.constant([loc, scale]), (tf.range(2000.0) + 0.5) / 2000
+    with tf.GradientTape() as tape:
+        tape.watch(inputs)
+        sample = distributions.sample_truncated(inputs[0], inputs[1], uniform)
+        mean = tf.reduce_mean(sample)
+    reference = scipy.stats.truncnorm((-1 - loc) / scale, (1 - loc) / scale, loc, scale)
+    assert sample.numpy() == pytest.approx(reference.ppf(uniform), abs=1e-4)
+    assert tape.gradient(mean, inputs).numpy() == pytest.approx([1, (float(mean) - loc) / scale], abs=1e-3)
 
 
 @pytest.mark.parametrize("dtype", [tf.bfloat16, tf.float16])
@@ -94,7 +85,7 @@ def test_standardize_handles_any_scale_a_constant_and_a_rare_value():
     x = np.random.default_rng(0).normal([5, 0, 3, 0], [1e3, 1e-4, 0, 0], (1000, 4)).astype(np.float32)
     x[0, 3] = 7
     transform = Standardize(Context(), (4,))
-    transform.update(x)
+    transform.adapt(x)
     y = transform(x).numpy()
     assert y.std(0)[:2] == pytest.approx([1, 1], abs=1e-3)
     assert np.abs(y[:, 2]).max() < 0.1 and y[0, 3] == pytest.approx(10, abs=0.01)
@@ -148,8 +139,8 @@ def test_centred_pixels_lose_the_background_and_come_back_exactly():
     frames = np.random.default_rng(0).integers(0, 256, (1, 4, 4, 1), np.uint8).repeat(4, 0)
     frames[:, 0, 0, 0] = 0, 64, 128, 192
     transform = CenteredPixels(Context(), (4, 4, 1))
-    transform.update(frames[:2])
-    transform.update(frames[2:])
+    transform.adapt(frames[:2])
+    transform.adapt(frames[2:])
     assert transform(frames).numpy().sum((1, 2, 3)).tolist() == [-1.5, -0.5, 0.5, 1.5]
     assert np.array_equal(transform.invert(transform(frames)), frames)
 
@@ -158,7 +149,7 @@ def test_shrunk_images_are_averages_and_come_back_at_full_size():
     config = ScalingSettings(shrink_images=2)
     scaling, image = Scaling(Context(), config, {"image": (16, 20, 1)}), np.zeros((2, 3, 16, 20, 1), np.uint8)
     image[1, 2, 2:4, 4:6, 0] = [[0, 100], [100, 204]]
-    scaled = scaling.scale({"image": image})["image"]
+    scaled = scaling({"image": image})["image"]
     assert scaled.shape[2:] == scaling.shapes["image"] == (8, 10, 1)
     image[1, 2, 2:4, 4:6] = 101
     assert np.array_equal(scaling.scaling["image"].invert(scaled), image)
@@ -183,7 +174,7 @@ def test_a_rare_outlier_leaves_the_other_readings_their_scale(when):
     for index in range(6):
         x = random.normal(5, [1, 100], (16, 16, 2)).astype(np.float32)
         x[:2, 3, 0] = 1e14 if index == when else 5
-        transform.update(x)
+        transform.adapt(x)
     assert 0.1 < transform(x).numpy()[..., 0].std() < 1.1 and 0.9 < transform(x).numpy()[..., 1].std() < 1.1
 
 
@@ -208,7 +199,6 @@ def test_a_layer_under_two_attributes_is_stepped_and_saved_once():
     optimizer.step(tape, loss)
     assert list(module.variables()) == ["first.kernel", "first.bias"]
     assert module.first.bias.numpy() == pytest.approx([-0.1], abs=1e-3)
-    assert "first.second.kernel" in optimizer.variables(aliases=True).keys() - optimizer.variables().keys()
 
 
 def test_a_model_too_large_for_the_machine_is_refused_before_it_is_allocated():

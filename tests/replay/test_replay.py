@@ -170,7 +170,7 @@ def rewarded_store(rewards, rows, capacity=10**6):
     return store, records
 
 
-@pytest.mark.parametrize(("share", "rewards", "expected"), [(1.0, 50, 1.0), (0.5, 50, 0.51), (1.0, 4, 0.1)])
+@pytest.mark.parametrize(("share", "rewards", "expected"), [(0.9, 50, 0.9), (0.5, 50, 0.51), (0.9, 4, 0.1)])
 def test_a_share_of_the_windows_holds_a_reward_after_its_first_row(share, rewards, expected):
     store, records = rewarded_store(np.arange(rewards) * 200 + 99, 10_000)
     sampler = Rewarded(store, 4, 5, "rows", False, 0, share=share)
@@ -185,8 +185,18 @@ def test_a_share_of_the_windows_holds_a_reward_after_its_first_row(share, reward
 
 def test_evicted_rewards_are_forgotten():
     store, records = rewarded_store(np.arange(0, 1000, 3), 5000, capacity=300)
-    sampler = Rewarded(store, 4, 5, "rows", False, 0, share=1.0)
+    sampler = Rewarded(store, 4, 5, "rows", False, 0, share=0.9)
     for part in np.array_split(records, 50):
         store.add("a", part)
         assert sampler.decode(sampler.draw())["time"].min() >= store.streams["a"].start
-    assert not sampler._rows
+    assert not sampler._rewarded["a"]
+
+
+def test_weights_undo_the_preference_for_rewards():
+    store, records = rewarded_store(np.random.default_rng(0).choice(20_000, 100, replace=False), 20_000)
+    store.add("a", records)
+    sampler = Rewarded(store, 8, 12, "rows", False, 0, share=0.25)
+    batches = [sampler.decode(sampler.draw()) for _ in range(1500)]
+    reward, weight = (np.concatenate([batch[key] for batch in batches]) for key in ("reward", "replay/weight"))
+    assert (reward != 0).mean() > 4 * 0.005 and weight.mean() == pytest.approx(1, abs=0.02)
+    assert np.mean(weight[:, None] * (reward != 0)) == pytest.approx(0.005, rel=0.1)

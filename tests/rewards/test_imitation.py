@@ -48,5 +48,5 @@ def test_d_reaches_the_ratio_of_densities_and_the_tasks_reward_is_dropped(kind):
     tf.function(module.update, autograph=False)(agent, expert)
     d = expit(module.logit(module.steps(agent)))[0]
     assert d[[0, -1]] == pytest.approx([0.6 / (0.6 + 0.2), 0.4 / (0.4 + 0.8)], abs=0.02)
-    rewards = [module.wrap(lambda _, paid=paid: trajectory(0.2, paid))(None).reward.numpy() for paid in (0.0, 50.0)]
+    rewards = [module.rewarded(trajectory(0.2, paid)).reward.numpy() for paid in (0.0, 50.0)]
     assert np.allclose(*rewards) and rewards[0][1, 0] > rewards[0][1, -1]

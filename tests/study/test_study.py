@@ -11,6 +11,7 @@ import pytest
 from dreamer import load_config
 from dreamer.cli import ablate
 from dreamer.config.flags import parse_flags
+from dreamer.storage.run_folder import folder_name
 from dreamer.study.logs import HEADER, last_words, log_of
 from dreamer.study.plan import read_study
 from dreamer.study.pools import LocalPool
@@ -119,21 +120,22 @@ def test_names_and_arguments_reach_the_run_as_written(tmp_path):
     assert configs[0].arguments("env_kwargs") == expected and configs[0].target_return == math.inf
 
 
-def test_a_grid_and_a_numeric_name_keep_the_folders_that_the_first_release_gave_them(tmp_path):
-    study = "tasks: CartPole-v1\ngrid: {model_opt.lr: [1e-3], env_kwargs.a: [[1, x]]}"
-    assert configs_of(tmp_path, study)[0].label == 'model_opt.lr=0.001 env_kwargs.a=[1, "x"]'
-    (tmp_path / "out" / "0.001").mkdir(parents=True)
-    configs = configs_of(tmp_path, "tasks: CartPole-v1\nvariants: {1e-3: , 1e-4: }")
-    assert [config.label for config in configs] == ["0.001", "1e-4"]
+def test_text_in_a_grid_over_arguments_names_no_new_folder(tmp_path):
+    study = "tasks: CartPole-v1\ngrid: {model_opt.lr: [1e-3], env_kwargs.a: [[1, north], [1, south], [1, 2]]}"
+    north, south, numbers = configs_of(tmp_path, study)
+    assert numbers.label == "model_opt.lr=0.001 env_kwargs.a=[1, 2]" and north.logdir != south.logdir
+    assert "north" not in north.label + north.logdir and north.arguments("env_kwargs") == {"a": [1, "north"]}
+    (stored := tmp_path / "out" / folder_name('model_opt.lr=0.001 env_kwargs.a=[1, "north"]')).mkdir(parents=True)
+    assert configs_of(tmp_path, study)[0].logdir.startswith(str(stored))
 
 
 @pytest.mark.filterwarnings("error:.*same settings")
-def test_a_study_of_the_first_release_keeps_its_presets_for_old_and_new_seeds(tmp_path, capsys):
+def test_new_seeds_take_the_config_of_a_seed_that_began_under_other_presets(tmp_path, capsys):
     shutil.copytree(DATA / "release_1" / "runs" / "mpo", tmp_path / "out" / "study" / "Pendulum-v1" / "seed0")
     study = "configs: gym mpo debug\ntasks: Pendulum-v1\nseeds: 2\n"
     status, output, _ = run(tmp_path, capsys, study, "--dry_run")
-    assert status == 0 and "earlier release" in output and "of which 1 are finished" in output
-    assert "--preset_version=1" in output.splitlines()[-1] and "--seed=1" in output.splitlines()[-1]
+    assert status == 0 and "of which 1 are finished" in output
+    assert "seed0/config.yaml" in output.splitlines()[-1] and "--seed=1" in output.splitlines()[-1]
 
 
 @pytest.mark.parametrize("out", ["file", "file/below", "x" * 300])

@@ -110,7 +110,7 @@ def test_a_reward_from_deter_ignores_the_latent(from_deter):
     with tf.GradientTape() as tape:
         tape.watch(features)
         reward = model.reward.predict(features)
-    stoch, deter = model.rssm.state(tape.gradient(reward, features))
+    stoch, deter = tf.split(tape.gradient(reward, features), 2, -1)
     assert np.all(deter) and np.any(stoch) != from_deter
 
 
@@ -120,7 +120,7 @@ def test_errors_are_in_the_tasks_own_units_and_stop_at_a_reset():
     )
     model, batch = agent.world_model, random_batch(agent)
     batch["state"], batch["reward"] = 1000 + 50 * np.sign(batch["state"]), 300 * np.sign(batch["reward"])
-    model.inputs.update_observations(batch), model.inputs.update_rewards(batch)
+    model.scaling.adapt(batch), model.reward_scaling.adapt(batch["reward"])
     for output in (model.reward.output, model.decoder.mlp.output):  # They now predict a reward of 0, and the mean.
         output.kernel.assign(0 * output.kernel)
     assert model.loss(tf.nest.map_structure(tf.constant, batch))[2]["reward_error"].numpy() == pytest.approx(300)
@@ -169,3 +169,16 @@ def test_an_observations_categories_share_their_weight(observation, weight):
     assert plain
     for key, loss in plain.items():
         assert weighted[key].numpy() == pytest.approx(weight * loss.numpy(), rel=1e-5)
+
+
+def test_a_windows_weight_multiplies_its_share_of_every_loss_and_unknown_rewards_have_none(agent):
+    def losses(batch):
+        found = agent.world_model.loss(tf.nest.map_structure(tf.constant, batch))[2]
+        return {key: float(found[key]) for key in ("image_loss", "reward_loss", "discount_loss", "kl_loss")}
+
+    batch = random_batch(agent)
+    first = losses({key: value[:1] for key, value in batch.items()})
+    assert losses(batch | {"replay/weight": np.float32([4, 0, 0, 0])}) == pytest.approx(first, rel=1e-4)
+    expected = losses(batch) | {key: first[key] / 4 for key in ("reward_loss", "discount_loss")}
+    batch["reward"][1:] = np.nan
+    assert losses(batch) == pytest.approx(expected, rel=1e-4)

@@ -1,6 +1,6 @@
 """`envs/fields.py` and `envs/actions.py` as TensorFlow operations, without their checks of the values."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,23 +11,27 @@ from dreamer.envs.actions import ActionCodec
 from dreamer.envs.fields import Field, resize, stored_type
 from dreamer.envs.kinds import as_grid
 from dreamer.envs.nesting import NUMERIC, Path, bounds, joined, leaves, lookup
+from dreamer.envs.text import BITS, MULTIPLIER, PRIME, TextField, is_text
 
 
-def observation_specs(space: spaces.Space, path: Path = ()) -> Any:
-    """The nest of tensors that an observation is. A dict's entries that hold no numbers, such as text, are left out."""
+def observation_specs(space: spaces.Space, read: Collection[Path], path: Path = ()) -> Any:
+    """The nest of tensors that an observation is. Entries without numbers are left out, except text that is `read`."""
     if isinstance(space, spaces.Dict):
-        specs = {name: observation_specs(child, (*path, name)) for name, child in space.items()}
+        specs = {name: observation_specs(child, read, (*path, name)) for name, child in space.items()}
         return {name: spec for name, spec in specs.items() if spec is not None}
     if isinstance(space, spaces.Tuple):
-        return tuple(observation_specs(child, (*path, index)) for index, child in enumerate(space))
-    if not isinstance(space, NUMERIC):
-        return None
-    return tf.TensorSpec(space.shape, space.dtype, joined(("observation", *path)))
+        return tuple(observation_specs(child, read, (*path, index)) for index, child in enumerate(space))
+    name = joined(("observation", *path))
+    if is_text(space) and path in read:
+        return tf.TensorSpec((), tf.string, name)
+    return tf.TensorSpec(space.shape, space.dtype, name) if isinstance(space, NUMERIC) else None
 
 
 def encode_field(field: Field, observation: Any) -> tf.Tensor:
     """`field.encode(observation)`."""
     value, shape, space = lookup(observation, field.path), field.shape, field.space
+    if isinstance(field, TextField):
+        return _word_bits(value, field.slots)
     if shape.kind in ("vector", "discrete"):
         flat = tf.reshape(value, (-1,))
         if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
@@ -62,6 +66,19 @@ def decode_action(codec: ActionCodec, action: tf.Tensor) -> Any:
     in_order = tf.gather(offsets, np.argsort(np.argsort(continuous, kind="stable")))
     sizes = [int(np.prod(leaf.shape)) for _, leaf in leaves(codec.space)]
     return _fill(codec.space, iter(tf.split(tf.clip_by_value(low + in_order, low, high), sizes)))
+
+
+def _word_bits(text: tf.Tensor, slots: int) -> tf.Tensor:
+    def code(word: tf.Tensor) -> tf.Tensor:
+        # A leading zero changes no number, and gives an empty word something to fold.
+        letters = tf.cast(tf.io.decode_raw(b"\0" + word, tf.uint8), tf.int64)
+        return tf.foldl(lambda number, letter: (256 * number + letter) % PRIME, letters) * MULTIPLIER % PRIME
+
+    words = tf.concat([[""] * slots, tf.strings.split(text)], 0)
+    start = tf.size(words) - slots + 1
+    words = tf.concat([words[start:][::-1], [tf.strings.reduce_join(words[slots:start], separator=" ")]], 0)
+    codes = tf.map_fn(code, tf.ensure_shape(words, (slots,)), fn_output_signature=tf.int64)
+    return tf.cast(tf.reshape(codes[:, None] // 2 ** np.arange(BITS) % 2, (-1,)), tf.uint8)
 
 
 def _fill(space: Any, parts: Iterator[tf.Tensor]) -> Any:

@@ -6,13 +6,14 @@ from typing import Any
 
 import tensorflow as tf
 
+from dreamer.acting.mppi import Mppi
 from dreamer.agents.base import Agent
 from dreamer.api.export.codecs import decode_action, encode_field, observation_specs
-from dreamer.behaviors.planning import Planner
 from dreamer.common.errors import UserError
 from dreamer.common.files import new_folder
 from dreamer.common.shapes import MASK
 from dreamer.envs.nesting import joined, leaves, lookup
+from dreamer.nets import nests
 
 
 def export_policy(agent: Agent, folder: Path) -> None:
@@ -20,7 +21,7 @@ def export_policy(agent: Agent, folder: Path) -> None:
 
     The state is one float32 vector: all that the agent carries, side by side. A masked task's `act` takes the mask too.
     """
-    if isinstance(task := agent.behaviors["task"], Planner) and task.reward:
+    if isinstance(task := agent.acting["task"], Mppi) and task.reward:
         raise UserError("A reward function is Python code, which a SavedModel cannot hold.")
     with new_folder(folder) as partial, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # TensorFlow remarks on gradients and names, which concern no user.
@@ -33,7 +34,8 @@ def export_policy(agent: Agent, folder: Path) -> None:
 
 def _module(agent: Agent) -> tuple[tf.Module, dict[str, Any]]:
     spaces, start = agent.spaces, agent.initial_state(1)
-    specs = [observation_specs(spaces.observation_space), tf.TensorSpec(_flat(start).shape, name="state")]
+    paths, state = [field.path for field in spaces.observation.fields.values()], nests.joined(start, 1)[0]
+    specs = [observation_specs(spaces.observation_space, paths), tf.TensorSpec(state.shape, name="state")]
     if spaces.masked:
         specs.append(tf.TensorSpec(spaces.shapes[MASK], tf.float32, MASK))
 
@@ -41,8 +43,10 @@ def _module(agent: Agent) -> tuple[tf.Module, dict[str, Any]]:
         row = {key: encode_field(field, observation)[None] for key, field in spaces.observation.fields.items()}
         if action_mask is not None:
             row[MASK] = tf.cast(action_mask > 0, tf.uint8)[None]
-        action, after, _ = agent.act("task", "eval", row | {"is_first": tf.constant([False])}, _like(start, state))
-        return decode_action(spaces.action, action[0]), _flat(after)
+        action, after, _ = agent.act(
+            "task", "eval", row | {"is_first": tf.constant([False])}, nests.split_like(start, state[None])
+        )
+        return decode_action(spaces.action, action[0]), nests.joined(after, 1)[0]
 
     def serve(*inputs: Any) -> dict[str, tf.Tensor]:
         action, state = module.act(*inputs)
@@ -51,20 +55,11 @@ def _module(agent: Agent) -> tuple[tf.Module, dict[str, Any]]:
 
     module = tf.Module()
     module.act = tf.function(act, input_signature=specs, autograph=False)
-    module.initial_state = tf.function(lambda: _flat(agent.initial_state(1)), input_signature=[], autograph=False)
+    module.initial_state = tf.function(
+        lambda: nests.joined(agent.initial_state(1), 1)[0], input_signature=[], autograph=False
+    )
     # Only the variables that acting reads are saved. The random stream of evaluation is one of them.
     read = {id(handle) for handle in module.act.get_concrete_function().captured_inputs}
     module.weights = [variable for variable in agent.variables().values() if id(variable.handle) in read]
     serving = tf.function(serve, autograph=False).get_concrete_function(*specs)
     return module, {"serving_default": serving, "initial_state": module.initial_state}
-
-
-def _flat(state: Any) -> tf.Tensor:
-    return tf.concat([tf.reshape(tf.cast(part, tf.float32), (-1,)) for part in tf.nest.flatten(state)], 0)
-
-
-def _like(example: Any, flat: tf.Tensor) -> Any:
-    """The inverse of `_flat`, for a state that has the form of `example`."""
-    parts = tf.nest.flatten(example)
-    pieces = zip(tf.split(flat, [part.shape.num_elements() for part in parts]), parts, strict=True)
-    return tf.nest.pack_sequence_as(example, [tf.cast(tf.reshape(x, part.shape), part.dtype) for x, part in pieces])

@@ -8,12 +8,13 @@ import pytest
 import tensorflow as tf
 
 from dreamer import UserError, load_agent, load_config, train_agent
+from dreamer.acting.mppi import Mppi, Plan
 from dreamer.behaviors import Behavior, Setup
 from dreamer.behaviors.base import Identity
-from dreamer.behaviors.planning import Plan, Planner
 from dreamer.cli import evaluate
 from dreamer.common.shapes import ActionLayout
 from dreamer.nets import Context
+from dreamer.trajectory import Carry
 from tests.helpers import make_agent
 from tests.tasks import Slide
 
@@ -29,18 +30,21 @@ class Idle(Behavior):
 
 
 def planner(step, layout, legal=lambda _: None, arrival=False, **settings):
-    config, model = load_config(["planner"], {"mppi": settings}), types.SimpleNamespace(step=step)
-    fields = (Context(), config, functools.partial(Identity, 1), layout.size, not layout.dims)
-    setup = Setup(*fields, layout=layout, legal=legal, model=model)
+    def on_carry(carry, action, noise):
+        features, *rest = step(carry.features, action, noise)
+        return Carry(features), *rest
+
+    config, model = load_config(["planner"], {"mppi": settings}), types.SimpleNamespace(step=on_carry)
+    setup = Setup(Context(), config, functools.partial(Identity, 1), layout, legal=legal, model=model)
     inner = Idle(setup)
     inner.counts_arrival_reward = arrival
-    return Planner(setup, inner)
+    return Mppi(setup, inner)
 
 
 def act(planner, places, memory=None):
     memory = tf.zeros((len(places), planner.memory_size)) if memory is None else memory
     features = tf.constant(places, tf.float32)[:, None]
-    return planner.act_with_memory(features, memory, "eval", tf.random.Generator.from_seed(0))[:2]
+    return planner.act(Carry(features), memory, "eval", tf.random.Generator.from_seed(0))[:2]
 
 
 def towards_0(place, action, noise):
@@ -82,15 +86,15 @@ def test_a_score_counts_the_last_reward_once(arrival, score):
 
     search = planner(counting, ActionLayout(dims=1), arrival=arrival, horizon=2)
     plan = Plan(tf.zeros((2, 1, 1)), tf.zeros((2, 1, 1)))
-    actions, scores = search.candidates(plan, tf.zeros((1, 1)), tf.random.Generator.from_seed(0))
+    actions, scores = search.candidates(plan, Carry(tf.zeros((1, 1))), tf.random.Generator.from_seed(0))
     np.testing.assert_allclose(scores, score)
     assert actions[0, 0, :, 0].numpy().tolist() == [1] * 16 + [0] * 48  # The policy's proposals come first.
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("settings", [{"rssm.discrete": 0}, {"xla": "true", "precision": "float16"}])
-def test_it_acts_with_other_latents_and_as_on_a_gpu(settings):
-    agent = make_agent("gym planner debug", settings)
+@pytest.mark.parametrize("preset", ["planner gaussian_latents", "search"])
+def test_it_acts_with_other_latents_and_as_on_a_gpu(preset):
+    agent = make_agent(f"gym {preset} debug", {"xla": "true", "precision": "float16"})
     action = agent.policy({"state": np.ones((2, 3), np.float32), "is_first": np.ones(2, bool)}, None)[0]
     np.testing.assert_allclose(action.sum(-1), 1, atol=1e-5)
 
@@ -104,6 +108,7 @@ def test_a_stored_run_plans_for_its_own_reward_and_for_a_new_one(tmp_path, capsy
     assert np.mean(agent.evaluate(12)) < 3
     assert evaluate.main([str(tmp_path), "--episodes", "12", "--plan", "horizon=7"]) == 0
     assert float(capsys.readouterr().out.split()[-1]) > 6.5
+    assert np.mean(agent.with_search(simulations=48).evaluate(12)) > 4.5
 
     to_2 = load_agent(tmp_path).with_planner(lambda seen, _: -np.abs(seen["state"][:, 0] - 2), horizon=4)
     env, state = Slide(), None

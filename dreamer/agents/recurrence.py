@@ -8,15 +8,18 @@ row      0 .. burn_in - 1    burn_in .. T
 use      burn-in             the trajectory that the learner sees
 """
 
-from collections.abc import Callable, Mapping
+import dataclasses
+import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from dreamer.behaviors.base import Behavior, Mode, Setup
+from dreamer.behaviors.base import Behavior, Setup
 from dreamer.behaviors.combinations import make_behavior
 from dreamer.common.errors import UserError
+from dreamer.config.parts import make_part
 from dreamer.nets import Module
 from dreamer.trajectory import Experience, Policy, Tensors, Trajectory
 
@@ -28,9 +31,9 @@ MAX_SHARE = 0.9  # A window's priority is this share of its largest TD error, an
 class RecurrentEncoder(Module):
     """Maps an observation to [x, h]: its embedding, and the state h = core(previous h, x, previous action)."""
 
-    def __init__(self, setup: Setup, core: Callable[[int], Any], number: int) -> None:
+    def __init__(self, setup: Setup, number: int) -> None:
         self.embed = setup.encoder()
-        self.core = core(self.embed.size)
+        self.core = make_part(setup.config, "rssm.core", setup.context, self.embed.size, setup.actions)
         self.size, self.number = self.embed.size + self.core.size, number
 
     def __call__(self, observation: Mapping[str, Any]) -> tf.Tensor:
@@ -53,37 +56,34 @@ class RecurrentEncoder(Module):
         return embed, tf.scan(step, (embed, sequence[ACTION], sequence[IS_FIRST]), tf.cast(start, embed.dtype))
 
 
-class Recurrent(Behavior):
-    """Wraps a learner. Its memory is the state of each encoder that acts, followed by the previous action."""
+class Recurrence:
+    """Makes a `learner` with recurrent encoders, and steps them for it. Their states are the agent's cache."""
 
-    unprefixed = ("inner",)
-
-    def __init__(self, setup: Setup, learner: type[Behavior], core: Callable[[int], Any], burn_in: int) -> None:
-        super().__init__(setup)
-        made: list[RecurrentEncoder] = []
-
-        def encoder() -> RecurrentEncoder:
-            made.append(RecurrentEncoder(setup, core, len(made)))
-            return made[-1]
-
-        self.inner = make_behavior(learner, setup._replace(encoder=encoder, recurrent=True))
-        self._groups = tuple(map(tuple, self.inner.recurrent_encoders()))
+    def __init__(self, setup: Setup, learner: type[Behavior]) -> None:
+        numbers, self._config = itertools.count(), setup.config
+        recurrent = dataclasses.replace(setup, encoder=lambda: RecurrentEncoder(setup, next(numbers)), recurrent=True)
+        self.learner = make_behavior(learner, recurrent)
+        self._groups, self._burn_in = self.learner.recurrent_encoders(), setup.config.burn_in
         if not self._groups:
             raise UserError(
                 f"{setup.config.behavior} cannot be recurrent. "
                 "These can: real_a2c, real_ppo, real_trpo, real_apex, real_qrdqn."
             )
-        self._sizes = [*(group[0].core.size for group in self._groups), setup.actions]
-        self.memory_size, self._burn_in = sum(self._sizes), burn_in
-        self.needs_fresh_data = self.inner.needs_fresh_data
+        self._sizes = [group[0].core.size for group in self._groups]
 
-    def act_with_memory(
-        self, observation: Any, memory: tf.Tensor, mode: Mode, noise: tf.random.Generator
-    ) -> tuple[tf.Tensor, tf.Tensor, Tensors]:
-        observation, states = self._advance(observation, memory)
-        action, _, extras = self.inner.act_with_memory(observation, memory[:, :0], mode, noise)
-        more = {"value": self.inner.value(observation)} if mode == "eval" else {"memory": tf.concat(states, -1)}
-        return action, tf.concat([*states, action], -1), extras | more
+    def initial(self, batch: int) -> list[tf.Tensor]:
+        """The state [N, H] of each encoder that acts."""
+        return [tf.zeros((batch, size)) for size in self._sizes]
+
+    def advance(self, observation: Any, before: list[tf.Tensor], action: tf.Tensor) -> tuple[Any, list[tf.Tensor]]:
+        """One step of each encoder that acts: the observation with their outputs, and their new states."""
+        encoded, states = {}, []
+        for (encoder, *_), state in zip(self._groups, before, strict=True):
+            embed = encoder.embed(observation)
+            state = encoder.step(state, embed, action)
+            encoded[encoder.number] = tf.concat([embed, state], -1)
+            states.append(tf.cast(state, tf.float32))
+        return {**observation, ENCODED: encoded}, states
 
     def update(self, experience: Experience) -> tuple[Tensors, tf.Tensor]:
         """All of a window's transitions are learned from, so it has a single error [1, N] for its priority."""
@@ -93,7 +93,7 @@ class Recurrent(Behavior):
             seen.append(self.burnt_in(experience(policy)))
             return seen[-1]
 
-        metrics, errors = self.inner.update(burnt_in)
+        metrics, errors = self.learner.update(Experience(burnt_in))
         counts = tf.sign(seen[-1].weight[1 : errors.shape[0] + 1])
         errors = tf.abs(errors) * counts
         mean = tf.math.divide_no_nan(tf.reduce_sum(errors, 0), tf.reduce_sum(counts, 0))
@@ -105,7 +105,7 @@ class Recurrent(Behavior):
         window = window._replace(observation={**window.observation, ACTION: window.action, IS_FIRST: is_first})
         prefix = tf.nest.map_structure(lambda x: x[: self._burn_in], window.observation)
         starts = {}
-        for group, stored in zip(self._groups, tf.split(window.extras["memory"][0], self._sizes[:-1], -1), strict=True):
+        for group, stored in zip(self._groups, tf.split(window.extras["memory"][0], self._sizes, -1), strict=True):
             for encoder in group:  # A target network has a burn-in of its own.
                 starts[encoder.number] = encoder.unroll(prefix, stored)[1][-1] if self._burn_in else stored
         rest = tf.nest.map_structure(lambda x: x[self._burn_in :], window)
@@ -114,25 +114,9 @@ class Recurrent(Behavior):
         rest.observation[START] = tf.repeat(start[None], rest.reward.shape[0], 0)
         return rest
 
-    def return_quantiles(self, observation: Any) -> tf.Tensor | None:
-        """As if the observation began an episode."""
-        memory = tf.zeros((tf.nest.flatten(observation)[0].shape[0], self.memory_size))
-        return self.inner.return_quantiles(self._advance(observation, memory)[0])
-
     def first_errors(self, rows: Mapping[str, np.ndarray], reward: np.ndarray) -> np.ndarray:
         """The same mixture as in `update`, over the window that each row begins."""
-        steps = self.setup.config.dataset.length - 1
-        errors = np.append(np.abs(self.inner.first_errors(rows, reward)), np.full(steps - 1, np.nan))
+        steps = self._config.dataset.length - 1
+        errors = np.append(np.abs(self.learner.first_errors(rows, reward)), np.full(steps - 1, np.nan))
         windows = np.ma.masked_invalid(np.lib.stride_tricks.sliding_window_view(errors, steps))
         return (MAX_SHARE * windows.max(-1) + (1 - MAX_SHARE) * windows.mean(-1)).filled(np.nan)
-
-    def _advance(self, observation: Any, memory: tf.Tensor) -> tuple[Any, list[tf.Tensor]]:
-        """One step of each encoder that acts: the observation with their outputs, and their new states."""
-        *before, previous_action = tf.split(memory, self._sizes, -1)
-        encoded, states = {}, []
-        for (encoder, *_), state in zip(self._groups, before, strict=True):
-            embed = encoder.embed(observation)
-            state = encoder.step(state, embed, previous_action)
-            encoded[encoder.number] = tf.concat([embed, state], -1)
-            states.append(tf.cast(state, tf.float32))
-        return {**observation, ENCODED: encoded}, states

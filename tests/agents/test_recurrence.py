@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 from dreamer import UserError, load_agent, load_config, train_agent
+from dreamer.agents.recurrence import START
 from dreamer.behaviors.ppo import Ppo
-from dreamer.behaviors.recurrent import START
 from tests.helpers import CONTINUOUS, IMAGE, make_agent, metrics, snapshot, update
 from tests.tasks import Cue
 
@@ -53,30 +53,32 @@ def test_the_ratio_of_ppo_is_1_before_its_first_step_across_episode_ends(tmp_pat
 def test_a_window_from_the_middle_of_an_episode_repeats_the_values_that_chose_its_actions(core, options):
     settings = {"burn_in": 2, "dataset": {"batch": 2, "length": 6}, "rssm.core": core, "jit": False, "apex.n_step": 2}
     agent = make_agent("gym real_apex recurrent debug", {**settings, "replay.pick": "rows"}, **options)
-    learner, batch = agent.behaviors["task"], window(agent, acted(agent), start=1)
-    trajectory = learner.burnt_in(agent.trajectory(agent.stacked(batch)))
-    q, valid = learner.inner.network(trajectory.observation)[:-1], trajectory.weight[1:] > 0
+    recurrence, batch = agent._recurrence, window(agent, acted(agent), start=1)
+    trajectory = recurrence.burnt_in(agent.trajectory(agent.stacked(batch)))
+    q, valid = recurrence.learner.network(trajectory.observation)[:-1], trajectory.weight[1:] > 0
     assert q.shape[0] == 5 and not valid.numpy().all()
     np.testing.assert_allclose(q[valid], trajectory.extras["q"][1:][valid], atol=1e-6)
     forgetful = {**trajectory.observation, START: 0 * trajectory.observation[START]}
-    assert np.abs(learner.inner.network(forgetful)[0] - q[0]).max() > 1e-4
+    assert np.abs(recurrence.learner.network(forgetful)[0] - q[0]).max() > 1e-4
 
 
 def test_the_target_network_has_a_burn_in_of_its_own():
     agent = make_agent("gym real_qrdqn recurrent debug", {"jit": False})
-    learner, batch = agent.behaviors["task"], window(agent, acted(agent, rows=16, ends=()), start=1)
-    learner.inner.target.encoder.core.gru.bias.assign_add(np.linspace(0, 1, 48, dtype=np.float32))
-    online, target = tf.unstack(learner.burnt_in(agent.trajectory(agent.stacked(batch))).observation[START][0], axis=1)
+    recurrence, batch = agent._recurrence, window(agent, acted(agent, rows=16, ends=()), start=1)
+    recurrence.learner.target.encoder.core.gru.bias.assign_add(np.linspace(0, 1, 48, dtype=np.float32))
+    online, target = tf.unstack(
+        recurrence.burnt_in(agent.trajectory(agent.stacked(batch))).observation[START][0], axis=1
+    )
     np.testing.assert_allclose(online, batch["extras/memory"][:, 4], atol=1e-6)
     assert np.abs(online - target).max() > 1e-2
 
 
 def test_a_priority_mixes_the_largest_and_the_mean_error_of_its_window(monkeypatch):
     agent = make_agent("gym real_apex recurrent debug", {"dataset.length": 4, "apex.n_step": 2})
-    learner = agent.behaviors["task"]
-    monkeypatch.setattr(learner.inner, "first_errors", lambda *_: np.array([1.0, -4.0, 1.0, np.nan, np.nan]))
+    recurrence = agent._recurrence
+    monkeypatch.setattr(recurrence.learner, "first_errors", lambda *_: np.array([1.0, -4.0, 1.0, np.nan, np.nan]))
     expected = [0.9 * 4 + 0.1 * 2, 0.9 * 4 + 0.1 * 2.5, 1, np.nan, np.nan]
-    np.testing.assert_allclose(learner.first_errors({}, None), expected)
+    np.testing.assert_allclose(recurrence.first_errors({}, None), expected)
 
 
 def test_a_finite_difference_gives_the_fisher_product_of_trpo():

@@ -1,4 +1,4 @@
-"""A copy of a trained agent that acts by planning, for the run's own reward or for the user's."""
+"""A copy of a trained agent that acts in another way, and may plan for a reward of the user's."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from dreamer.acting.mppi import Reward
 from dreamer.agents.base import Agent
-from dreamer.behaviors.planning import Reward
-from dreamer.behaviors.settings import PlannerSettings
 from dreamer.common.errors import UserError
+from dreamer.config.groups import GROUPS
 from dreamer.config.loading import changed_config
 from dreamer.run.build import build_agent
 from dreamer.world_model import WorldModel
@@ -19,21 +19,24 @@ OwnReward = Callable[[dict[str, np.ndarray], np.ndarray], Any]  # observations [
 FOR_OWN_REWARD = {"horizon": 20, "rounds": 4, "samples": 128, "proposals": 0, "elites": 16}
 
 
-def planning_copy(agent: Agent, reward: OwnReward | None, settings: Mapping[str, Any]) -> Agent:
+def acting_copy(agent: Agent, acting: str, settings: Mapping[str, Any], **changes: Any) -> Any:
+    """`settings` are those in the section that has the name of the way of `acting`."""
     if agent.config.agent != "dreamer":
         raise UserError("This agent is model-free, so it cannot plan.")
-    settings = {**(FOR_OWN_REWARD if reward else {}), **settings}
-    changes = {"plan": True, **{f"mppi.{name}": value for name, value in settings.items()}}
-    if reward:  # XLA cannot call back into Python.
-        changes["xla"] = "false"
-    config = changed_config(agent.config, changes, PlannerSettings)
-    copy: Any = build_agent(config, agent.spaces)
+    changes |= {"acting": acting, **{f"{acting}.{name}": value for name, value in settings.items()}}
+    copy = build_agent(changed_config(agent.config, changes, GROUPS[acting]), agent.spaces)
     ours = copy.variables()
     for name, variable in agent.variables().items():
         ours[name].assign(variable)
     copy.exploring = False
-    if reward:
-        copy.behaviors["task"].reward = _on_features(reward, copy.world_model, agent.spaces.action.size)
+    return copy
+
+
+def planning_copy(agent: Agent, reward: OwnReward | None, settings: Mapping[str, Any]) -> Agent:
+    if reward is None:
+        return acting_copy(agent, "mppi", settings)
+    copy = acting_copy(agent, "mppi", {**FOR_OWN_REWARD, **settings}, xla="false")  # XLA cannot call back into Python.
+    copy.acting["task"].reward = _on_features(reward, copy.world_model, agent.spaces.action.size)
     return copy
 
 

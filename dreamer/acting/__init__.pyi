@@ -1,0 +1,3 @@
+from .base import Acting
+
+__all__ = ["Acting"]

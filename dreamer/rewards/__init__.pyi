@@ -1,0 +1,3 @@
+from .intrinsic import IntrinsicReward
+
+__all__ = ["IntrinsicReward"]
