@@ -36,7 +36,7 @@ from dreamer.config.parts import check_names
 from dreamer.envs.suites import make_env, standard_task
 from dreamer.rollout.driver import random_policy
 from dreamer.rollout.workers import step_and_reset
-from dreamer.run import launch
+from dreamer.run import launch, preparation
 from dreamer.run.build import build_agent
 
 if TYPE_CHECKING:
@@ -76,8 +76,10 @@ def train(agent: "Agent", marks: list[Mark], **settings: Any) -> None:
     learner = iter([agent])  # Agents that are built after it are the copies of --workers thread.
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(launch, "build_agent", lambda *arguments: next(learner, None) or build_agent(*arguments)),
-        mock.patch.object(launch, "_warm_up", lambda *_: None),  # The first update is timed with its compiling.
+        mock.patch.object(
+            preparation, "build_agent", lambda *arguments: next(learner, None) or build_agent(*arguments)
+        ),
+        mock.patch.object(preparation, "_warm_up", lambda *_: None),  # The first update is timed with its compiling.
         mock.patch.object(
             agent, "set_step", lambda steps: marks.append((time.perf_counter(), steps, time.process_time()))
         ),

@@ -16,7 +16,6 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 
-from dreamer.cli import train
 from dreamer.common.errors import UserError, exit_status
 from dreamer.rollout.ray_cluster import private_variables
 
@@ -55,7 +54,7 @@ def main() -> None:
         stack.callback(cluster.shutdown)
         _, second = (cluster.add_node(**NODE) for _ in range(2))
         ray = ["--workers", "ray", "--ray.address", cluster.address, "--envs", "4", "--ray.envs_per_worker", "2"]
-        command = [sys.executable, train.__file__, *flags, *ray, "--log_every", "200", "--logdir", options.run]
+        command = [sys.executable, "-m", "dreamer.train", *flags, *ray, "--log_every", "200", "--logdir", options.run]
         learner = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         stack.callback(learner.kill)
 

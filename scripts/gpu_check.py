@@ -21,8 +21,8 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 from dreamer.backend import nvidia
-from dreamer.backend.device import usable_cores
 from dreamer.common.errors import UserError, exit_status
+from dreamer.common.machine import usable_cores
 
 ROOT = Path(__file__).resolve().parents[1]
 PARTS = ("parity", "precision", "timings", "learning")

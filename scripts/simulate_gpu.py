@@ -29,7 +29,7 @@ from dreamer.config.flags import parse_flags
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import standard_task
 from dreamer.rollout.driver import random_policy
-from dreamer.run import launch
+from dreamer.run import launch, preparation
 from dreamer.run.build import build_agent
 
 SHORT_RUN = {"task": "Breakout", "prefill": 1000, "steps": 9000, "pretrain": 1}
@@ -88,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     device = StandIn(options.update_ms / 1000, options.policy_ms / 1000, options.one_queue)
     with (
         tempfile.TemporaryDirectory() as folder,
-        mock.patch.object(launch, "build_agent", device.build_agent),
+        mock.patch.object(preparation, "build_agent", device.build_agent),
         contextlib.redirect_stdout(sys.stderr),
     ):
         launch.launch_run(config.replace({"task": standard_task(config), "logdir": f"{folder}/run"}))

@@ -216,7 +216,9 @@ class TrainedAgent:
             noise.reset_from_seed(derive_seed(config, "score", seed))
             policy = functools.partial(self._agent.policy, mode="eval")
             longest = checkpoints.newest_meta(self.folder).get("longest_episode", 0)
-            played = play(driver, policy, config, episodes, recorder, keep=keep if save_episodes else None)
+            played = play(
+                driver, policy, config, episodes, recorder, keep=keep if save_episodes else None, longest=longest
+            )
         if video and recorder:
             with _noting(failures):
                 write_video(Path(video), recorder.videos.get("render") or next(iter(recorder.videos.values()), []))

@@ -9,6 +9,7 @@ from dreamer.common.callbacks import Callback, Callbacks
 from dreamer.common.errors import UserError
 from dreamer.config import Config
 from dreamer.envs.suites import FACTORY_TASK, EnvFactory
+from dreamer.run import cpu
 from dreamer.run.build import build_agent
 from dreamer.run.launch import launch_run
 from dreamer.run.request import resolve
@@ -40,7 +41,8 @@ def train_agent(
     def config(**found: str) -> Config:
         return resolve(configs, asked | found, config_file, factory)
 
-    agent = launch_run(config(), factory, Callbacks(callbacks), for_images=lambda: config(has_images="true"))
+    with cpu.counting():  # Reading the config may already import TensorFlow, for a user's own part.
+        agent = launch_run(config(), factory, Callbacks(callbacks), for_images=lambda: config(has_images="true"))
     folder = Path(agent.config.logdir)
     agent.set_step(checkpoints.newest_meta(folder)["agent_steps"])
     return TrainedAgent(agent, folder, factory)

@@ -16,6 +16,7 @@ def train(arguments: Sequence[str]) -> None:
     from dreamer import train_agent
     from dreamer.cli.help import help_text
     from dreamer.config.flags import parse_flags
+    from dreamer.run import cpu
 
     if not arguments or not {"-h", "--help"}.isdisjoint(arguments):
         at = next((index for index, argument in enumerate(arguments) if argument in ("-h", "--help")), 0)
@@ -23,4 +24,5 @@ def train(arguments: Sequence[str]) -> None:
         print(help_text([*arguments[:at], *arguments[at + 1 + len(topic) :]], " ".join(topic)))
         return
     configs, config_file, overrides = parse_flags(arguments)
-    train_agent("", configs, overrides, config_file=config_file)
+    with cpu.counting(whole_process=True):
+        train_agent("", configs, overrides, config_file=config_file)

@@ -106,7 +106,7 @@ class Evaluator:
         return Recorder(keys, render=not keys) if wanted else None
 
     def _value_check(self, episode: Episode) -> Mapping[str, float]:
-        if self._config.imitation != "none":  # Its values predict the discriminator's reward, not the task's.
+        if {self._config.imitation, self._config.intrinsic} != {"none"}:  # Its values predict another reward.
             return {}
         scaled = episode._replace(rewards=self.agent.scale_reward(episode.rewards))
         return value_check(scaled, self._config.discount, self.agent.counts_arrival_reward)

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from dreamer.backend.device import usable_cores
 from dreamer.common.errors import Interrupted, UserError
+from dreamer.common.machine import usable_cores
 from dreamer.rollout.ray_cluster import connected, environment
 from dreamer.run.signals import StopRequest
 from dreamer.study.checks import checked_configs, is_finished, with_stored_settings

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from dreamer.backend import nvidia
-from dreamer.backend.device import usable_cores
+from dreamer.common.machine import usable_cores
 from dreamer.study.logs import HEADER
 
 PR_SET_PDEATHSIG = 1
@@ -23,10 +23,11 @@ def train_command(flags: Sequence[str]) -> list[str]:
 
 def start_run(flags: Sequence[str], log: Path, variables: Mapping[str, str], cores: Sequence[int] = ()) -> Any:
     """Start a training process. If this process dies, even by kill -9, the run is told to save and end."""
-    prctl = ctypes.CDLL(None).prctl
+    prctl = getattr(ctypes.CDLL(None), "prctl", None)  # Only Linux has this call, or pins a process to cores.
 
     def prepare() -> None:
-        prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
+        if prctl:
+            prctl(PR_SET_PDEATHSIG, signal.SIGTERM)
         if cores:
             os.sched_setaffinity(0, cores)
 
@@ -48,7 +49,7 @@ class LocalPool:
 
     def __init__(self, size: int | None, runs: int, variables: Mapping[str, str]) -> None:
         self._variables, self._gpus = variables, visible_gpus(variables)
-        self._cores = sorted(os.sched_getaffinity(0))
+        self._cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
         self.size = max(1, min(runs, size or len(self._gpus) or usable_cores()))
         self._threads = max(1, usable_cores() // self.size)
         self._processes: dict[int, subprocess.Popen] = {}
@@ -57,7 +58,7 @@ class LocalPool:
         variables = {**self._variables, "OMP_NUM_THREADS": str(self._threads)}
         if self._gpus:
             variables["CUDA_VISIBLE_DEVICES"] = self._gpus[slot % len(self._gpus)]
-        cores = self._cores[slot % len(self._cores) :: self.size]
+        cores = self._cores[slot % max(1, len(self._cores)) :: self.size]
         self._processes[slot] = start_run(flags, log, variables, cores)
 
     def status(self, slot: int) -> int | None:

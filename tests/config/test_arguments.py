@@ -37,7 +37,7 @@ VALUES = {
     "time": datetime.datetime(2026, 2, 28, 1, 2, 3, tzinfo=datetime.UTC),
     "path": Path("data/level 1.txt"),
     "dtype": np.dtype("int16"),
-    "texts": ("1.10", "2026-02-30", "null", "", " a ", "#1", "a: b", "two\nlines", "!list", "=", "<<", "é"),
+    "texts": ["1.10", "2026-02-30", "null", "", " a ", "#1", "a: b", "two\nlines", "!list", "=", "<<", "é"],
 }
 
 

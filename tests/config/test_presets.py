@@ -118,5 +118,5 @@ def test_the_help_fits_one_screen_and_shows_what_the_presets_give():
     assert "--mpo.entropy" in help_text([], "entropy") and "--steps" not in help_text([], "entropy")
     assert all(f"--{key}" in help_text([], "all") for key in ("seed", "trpo.damping"))
     assert len(BUILT_IN) <= 320 and all(name in text for name in GROUPS)
-    with pytest.raises(UserError, match="No setting mentions entropi"):
-        help_text([], "entropi")
+    with pytest.raises(UserError, match="No setting mentions entropz"):
+        help_text([], "entropz")
