@@ -301,10 +301,11 @@ def _create_store(path: Path) -> None:
 
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(f"{path}.lock"), partial_path(path) as partial:
+        with filelock.FileLock(lock := Path(f"{path}.lock")), partial_path(path) as partial:
             if not path.exists():
                 MlflowClient(f"sqlite:///{partial}").search_experiments()
                 partial.replace(path)
+        lock.unlink(missing_ok=True)
 
 
 @contextlib.contextmanager
