@@ -155,7 +155,8 @@ class Loop:
         self.progress.show("training" if self._trained() else "prefill", counters.agent_steps, counters.seconds_left())
 
     def _log_scalars(self) -> None:
-        self.reporter.scalars(self.archive.store, {**self.collector.metrics(), "save_seconds": self.saver.seconds})
+        others = {**self.collector.metrics(), "save_seconds": round(self.saver.seconds, 3)}
+        self.reporter.scalars(self.archive.store, others)
 
     def _log_predictions(self) -> None:
         if self.counters.updates and self.archive.store.steps and not self.stop():
