@@ -104,7 +104,7 @@ def as_records(arrays: Arrays, row_type: np.dtype) -> np.ndarray:
     keys = row_type.names or ()
     if missing := [key for key in keys if key not in arrays]:
         raise ValueError(f"it lacks {', '.join(missing)}")
-    if not (count := arrays["reward"].size):
+    if not (count := arrays["is_first"].size):
         raise ValueError("it has no rows")
     rows = np.zeros(count, row_type)
     for key in keys:

@@ -17,9 +17,8 @@ def check_empty(folder: Path) -> None:
         raise UserError(f"{folder} is a file or holds episodes already. Save to a new folder.")
 
 
-def save_episode(folder: Path, spaces: Spaces, rows: Sequence[Row], number: int | None = None) -> None:
+def save_episode(folder: Path, spaces: Spaces, rows: Sequence[Row], number: int) -> None:
     """Add one file, named by its number and its steps."""
-    number = len(list(folder.expanduser().glob("*.npz"))) if number is None else number
     path = folder.expanduser() / f"episode{number:06d}-{len(rows) - 1}.npz"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
