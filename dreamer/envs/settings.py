@@ -39,8 +39,10 @@ class TaskSettings(Settings):
     )
     gym_pixels: bool = setting(False, "observe the frames of render() instead of the env's observation", when=GYM)
     env_kwargs: dict[str, Any] = setting({}, "arguments for a Gymnasium env: --env_kwargs.g 9.81", entries=object)
-    infer_kinds: bool = setting(True, "tell ids, planes, maps and stacks apart; False reads all as pixels or vectors")
-    read_text: bool = setting(True, "give the words of text observations to the networks", when=GYM)
+    infer_kinds: bool = setting(
+        True, "tell ids, planes, maps and stacks apart; False reads all as pixels or vectors", hidden=True
+    )
+    read_text: bool = setting(True, "give the words of text observations to the networks", when=GYM, hidden=True)
     observation_kinds: dict[str, str] = setting(
         {}, "how a key is read: --observation_kinds.depth map", one_of("auto", *KINDS, "ignore"), entries=""
     )
