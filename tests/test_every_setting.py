@@ -80,6 +80,8 @@ TESTED_IN = {
     "read_text": "envs/test_text.py",
     "label": "analysis/test_report.py",
 }
+# Every optimiser is one class. Its rate shows that it gets its section, and the other fields are changed in the model's.
+SHARED = r"(?!model_opt).*opt\.(?!lr)\w+"
 KEYS = [*defaults_of(BUILT_IN), *(key for key in VALUES if key not in BUILT_IN)]
 
 
@@ -382,7 +384,7 @@ def workspace(tmp_path_factory):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("key", [key for key in KEYS if key not in TESTED_IN])
+@pytest.mark.parametrize("key", [key for key in KEYS if key not in TESTED_IN and not re.fullmatch(SHARED, key)])
 def test_another_value_changes_the_outcome(key, workspace):
     assert where_it_acts(key, find_setting(key, BUILT_IN)), f"Nothing reads {key}, or it needs VALUES or a scene here."
 

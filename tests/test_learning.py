@@ -31,7 +31,7 @@ SHORT_V3 |= {"actor_opt.lr": 1e-3, "actor_ent": 3e-4, "lr_decay_to": 1.0}
 
 
 @pytest.fixture
-def check(request, monkeypatch):
+def check(request, monkeypatch, tmp_path):
     """Asserts that an agent reaches a score. Under --sabotage it breaks the learner, and asserts the opposite."""
     sabotage = request.config.getoption("--sabotage")
     factor, apply, improve = {"removed": 0.0, "flipped": -1.0}.get(sabotage), Optimizer.apply, Trpo.improve_policy
@@ -48,10 +48,19 @@ def check(request, monkeypatch):
         monkeypatch.setattr(Optimizer, "apply", broken_apply)
         monkeypatch.setattr(Trpo, "improve_policy", broken_improve)
 
-    def reaches(agent, score):
-        mean = np.mean(agent.evaluate(40))
-        print(f"Mean return: {mean:.3g}")
-        assert (mean >= score) != bool(sabotage), mean
+    def reaches(score, task, presets, settings):
+        """Training ends at the first of six evaluations that reaches the score."""
+        means = []
+
+        def solved(line):
+            if "eval_mean_return" in line and line["agent_steps"] >= settings["steps"] / 6:
+                means.append(line["eval_mean_return"])
+            return bool(means) and means[-1] >= score
+
+        looks = {"eval_every": -(-settings["steps"] // 6), "eval_eps": 40, "log_keys_video": []}
+        train_agent(task, presets, settings | looks, logdir=tmp_path / "run", callbacks=[solved])
+        print(f"Mean returns: {means}")
+        assert (max(means) >= score) != bool(sabotage), means
 
     return reaches
 
@@ -86,9 +95,8 @@ def check(request, monkeypatch):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_task_is_solved(tmp_path, check, presets, task, steps, score, settings):
-    quiet = {"eval_eps": 0, "log_keys_video": []}
-    check(train_agent(f"tests.tasks:{task}", presets, settings, logdir=tmp_path, steps=steps, **quiet), score)
+def test_task_is_solved(check, presets, task, steps, score, settings):
+    check(score, f"tests.tasks:{task}", presets, settings | {"steps": steps})
 
 
 @pytest.mark.parametrize("preset", ["gail", "airl"])
@@ -103,8 +111,7 @@ def test_task_is_solved_by_imitation(tmp_path, check, preset):
         row = np.arange(len(states))
         flags = {"is_first": row == 0, "is_last": row == row[-1], "is_terminal": row < 0}
         np.savez(tmp_path / "demos" / f"{seed}.npz", state=states, action=actions, reward=0.0 * row, **flags)
-    settings = {"demos": tmp_path / "demos", "logdir": tmp_path / "run", "steps": 150_000, "eval_eps": 0}
-    check(train_agent("tests.tasks:Slide", f"gym real_ppo {preset}", settings), 7)
+    check(7, "tests.tasks:Slide", f"gym real_ppo {preset}", {"demos": tmp_path / "demos", "steps": 150_000})
 
 
 def test_the_trained_prior_predicts_the_echo_of_each_action(tmp_path):

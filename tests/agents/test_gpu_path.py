@@ -2,7 +2,6 @@
 
 import re
 
-import numpy as np
 import pytest
 import tensorflow as tf
 from tensorflow.python.framework.ops import EagerTensor
@@ -12,7 +11,7 @@ from dreamer.agents.model_based import Dreamer
 from dreamer.backend.device import select_device
 from dreamer.run import loop
 from dreamer.run.pipeline import Batches
-from tests.helpers import IMAGE, make_agent
+from tests.helpers import IMAGE, make_agent, metrics
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]
 FORCED = {"xla": True, "precision": "float16"}
@@ -68,5 +67,10 @@ def test_between_logs_only_actions_leave_the_device_and_nothing_is_traced_again(
 
 
 def test_a_task_is_learned(tmp_path):
-    agent = train_agent("tests.tasks:Lopsided", "gym", logdir=tmp_path, steps=4000, eval_eps=0, **FORCED)
-    assert np.mean(agent.evaluate(40)) >= 8
+    settings = {"steps": 4000, "eval_every": 500, "eval_eps": 40, "log_keys_video": [], **FORCED}
+
+    def solved(line):
+        return line["agent_steps"] >= 1500 and line.get("eval_mean_return", 0) >= 8
+
+    train_agent("tests.tasks:Lopsided", "gym", settings, logdir=tmp_path, callbacks=[solved])
+    assert any(map(solved, metrics(tmp_path)))

@@ -9,7 +9,7 @@ from dreamer.run.request import resolve
 from tests.helpers import metrics
 from tests.tasks import Sampled, Spot
 
-QUICK = {"eval_eps": 0, "log_keys_video": [], "steps": 8}
+QUICK = {"jit": False, "eval_eps": 0, "log_keys_video": [], "steps": 8}
 PIXELS_AND_NUMBERS = spaces.Dict(image=Spot.observation_space, state=spaces.Box(-1, 1, (2,)))
 
 
