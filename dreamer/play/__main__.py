@@ -31,7 +31,7 @@ def play(flags: argparse.Namespace) -> None:
 
     if not 0 <= flags.seed < 2**30:
         raise UserError("--seed must be 0 or more, and below 2^30.")
-    agent = load_agent(flags.run, best=flags.best, seed=flags.seed)  # It starts TensorFlow, which the rest imports.
+    agent = load_agent(flags.run, best=flags.best)  # It starts TensorFlow, which the rest imports.
     from dreamer.play.server import listen, make_app, make_server
     from dreamer.play.session import Session
 

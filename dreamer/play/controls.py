@@ -1,6 +1,5 @@
 """Buttons, keys and sliders for an action space, and the action that their positions stand for."""
 
-import enum
 import re
 from typing import Any
 
@@ -9,27 +8,26 @@ import numpy as np
 
 from dreamer.config import Config
 from dreamer.envs.actions import ActionCodec
-from dreamer.play.errors import RefusedError
+from dreamer.envs.nesting import joined, leaves, lookup
+from dreamer.play.action_names import actuator_names, choice_names
+from dreamer.play.privacy import RefusedError, quotes_arguments
 
-# A choice is made by holding the keys for the words that its name is made of, such as UPFIRE.
+# A choice is made by holding the keys for the words that its name is made of, such as UPFIRE or move_left.
 KEYS = {"UP": "ArrowUp", "FORWARD": "ArrowUp", "DOWN": "ArrowDown", "LEFT": "ArrowLeft", "RIGHT": "ArrowRight"}
-KEYS |= {"FIRE": " "}
+KEYS |= {"FIRE": " ", "DO": " ", "TOGGLE": " "}
 
 
 def describe_controls(codec: ActionCodec, env: gymnasium.Env, config: Config) -> dict[str, Any]:
-    """The choices of each discrete part, the number of sliders, and the choice that holds while no key does."""
-    groups = [[{"name": str(index), "keys": []} for index in range(count)] for count in codec.layout.choices]
+    """The choices of each discrete part, the sliders, and the choice that does nothing, if there is one."""
+    groups = [_values(codec, group) for group in range(len(codec.groups))]
     idle = None
-    if groups:
-        names = _names(env, config)
-        if len(groups) > 1 or len(names) != len(groups[0]):
-            names = [str(index) for index in range(len(groups[0]))]
-        keys = list(map(_keys, names))
-        if not any(keys):  # In CartPole, MountainCar and their kind, the outer choices push left and right.
-            keys[0], keys[-1] = ["ArrowLeft"], ["ArrowRight"]
-        groups[0] = [{"name": name, "keys": held} for name, held in zip(names, keys, strict=True)]
-        idle = names.index("NOOP") if "NOOP" in names else None
-    return {"groups": groups, "sliders": codec.layout.dims, "idle": idle}
+    if isinstance(codec.space, gymnasium.spaces.Discrete):
+        names = choice_names(env, config.atari_all_actions)
+        if len(names) == len(groups[0]) and not quotes_arguments(names, config):
+            groups[0] = names
+        idle = next((index for index, name in enumerate(groups[0]) if name.upper() == "NOOP"), None)
+    choices = [[{"name": name, "keys": _keys(name)} for name in names] for names in groups]
+    return {"groups": choices, "sliders": _sliders(codec, env), "idle": idle}
 
 
 def read_action(codec: ActionCodec, positions: Any) -> np.ndarray:
@@ -45,20 +43,39 @@ def read_action(codec: ActionCodec, positions: Any) -> np.ndarray:
 
 def write_action(codec: ActionCodec, action: np.ndarray) -> list[float]:
     """The inverse of `read_action`."""
-    return [*(int(action[group].argmax()) for group in codec.groups), *action[sum(codec.layout.choices) :].tolist()]
+    values = action[sum(codec.layout.choices) :].clip(-1, 1)
+    return [*(int(action[group].argmax()) for group in codec.groups), *values.tolist()]
 
 
 def _keys(name: str) -> list[str]:
-    words = re.findall("|".join(KEYS), name.upper())
-    return [KEYS[word] for word in words] if "".join(words) == name.upper() else []
+    letters = re.sub("MOVE|TURN|[ _]", "", name.upper())
+    words = re.findall("|".join(KEYS), letters)
+    return [KEYS[word] for word in words] if "".join(words) == letters else []
 
 
-def _names(env: Any, config: Config) -> list[str]:
-    """What the environment calls its choices, if it follows the custom of ALE or of MiniGrid."""
-    env = env.unwrapped
-    if config.suite == "atari":
-        actions = env.ale.getLegalActionSet() if config.atari_all_actions else env.ale.getMinimalActionSet()
-        return [action.name for action in actions]
-    if isinstance(actions := getattr(env, "actions", None), enum.EnumType):
-        return list(actions.__members__)
-    return [str(name) for name in getattr(env, "get_action_meanings", list)()]
+def _values(codec: ActionCodec, group: int) -> list[str]:
+    """Each choice of a one-hot group as the environment gets it, with the entry's name if the action has several."""
+    choices = [_entries(codec, action, continuous=False) for action in np.eye(codec.size)[codec.groups[group]]]
+    if codec.joint or codec.layout == ((codec.size,), 0):
+        return [", ".join(str(value) for _, value in entries) for entries in choices]
+    return ["{}: {}".format(*entries[group]) for entries in choices]
+
+
+def _sliders(codec: ActionCodec, env: gymnasium.Env) -> list[dict[str, Any]]:
+    """Each one's name, and the values that the environment gets at its two ends."""
+    ends = (_entries(codec, np.full(codec.size, end), continuous=True) for end in (-1.0, 1.0))
+    sliders = [{"name": name, "low": low, "high": high} for (name, low), (_, high) in zip(*ends, strict=True)]
+    for slider, name in zip(sliders, actuator_names(env), strict=False):
+        slider["name"] = name or slider["name"]
+    return sliders
+
+
+def _entries(codec: ActionCodec, action: np.ndarray, continuous: bool) -> list[tuple[str, float]]:
+    """The name and value of each continuous entry, or each discrete one, in the environment's form of an action."""
+    decoded = codec.decode(action)
+    return [
+        ((joined(path) or "action") + (f"[{index}]" if np.prod(space.shape) > 1 else ""), value)
+        for path, space in leaves(codec.space)
+        if isinstance(space, gymnasium.spaces.Box) == continuous
+        for index, value in enumerate(np.ravel(lookup(decoded, path)).tolist())
+    ]

@@ -1,7 +1,7 @@
 """The web server. It listens on 127.0.0.1 alone, and answers only those who have its token.
 
 The page asks for each step, so nothing runs while no page is open. Each change gives the session a new revision, and
-a request that names an older one is refused. So a second tab cannot act on steps that it has not seen.
+a step that names an older one is refused. So a second tab cannot act on steps that it has not seen.
 """
 
 import functools
@@ -17,7 +17,7 @@ from werkzeug import serving
 
 from dreamer.common.errors import UserError
 from dreamer.play.controls import read_action
-from dreamer.play.errors import RefusedError, for_page
+from dreamer.play.privacy import RefusedError, for_page
 from dreamer.play.session import Session
 from dreamer.play.views import Views
 
@@ -41,40 +41,28 @@ class Api:
 
     def __init__(self, session: Session) -> None:
         self._session, self._views = session, Views(session)
-        self._revision = secrets.token_hex(8)
 
     def state(self, request: dict[str, Any]) -> dict[str, Any]:
-        return self._views.everything() | {"revision": self._revision}
+        return self._views.everything()
 
     def look(self, request: dict[str, Any]) -> dict[str, Any]:
-        return self._views.detail(self._session.moment(*self._place(request)))
+        moment = self._session.moment(_whole(request, "branch"), _whole(request, "step"), bool(request.get("awake")))
+        return {"point": self._views.point(moment), "detail": self._views.detail(moment)}
 
     def step(self, request: dict[str, Any]) -> dict[str, Any]:
-        place, player = self._place(request), request.get("player")
+        session, player = self._session, request.get("player")
+        if request.get("revision") != session.revision:
+            raise StaleError("Another tab has moved on, so this one has caught up and paused.")
         if player not in ("agent", "dreamer"):
-            player = read_action(self._session.spaces.action, request.get("action"))
-        self._session.step(*place, player, _whole(request, "longestDream"))
-        return self._changed()
-
-    def wake(self, request: dict[str, Any]) -> dict[str, Any]:
-        self._session.wake(*self._place(request))
-        return self._changed()
+            player = read_action(session.spaces.action, request.get("action"))
+        branch, step = _whole(request, "branch"), _whole(request, "step")
+        session.step(branch, step, player, bool(request.get("awake")), _whole(request, "longestDream"))
+        place = {"branch": session.current, "step": step + 1}
+        return {"revision": session.revision, **place, **self.look(place)}
 
     def restart(self, request: dict[str, Any]) -> dict[str, Any]:
-        self._place(request)
         self._session.restart()
-        return self._changed()
-
-    def _place(self, request: dict[str, Any]) -> tuple[int, int]:
-        if request.get("revision") != self._revision:
-            raise StaleError("Another tab has moved on, so this one has caught up and paused.")
-        return _whole(request, "branch"), _whole(request, "step")
-
-    def _changed(self) -> dict[str, Any]:
-        self._revision, branch = secrets.token_hex(8), self._session.current
-        moments = self._session.branches[branch].moments
-        shown = {"point": self._views.point(moments[-1]), "detail": self._views.detail(moments[-1])}
-        return {"revision": self._revision, "branch": branch, "step": len(moments) - 1, **shown}
+        return {}
 
 
 def make_app(session: Session, worker: Executor, token: str) -> flask.Flask:
@@ -106,7 +94,7 @@ def make_app(session: Session, worker: Executor, token: str) -> flask.Flask:
         return flask.Response(text, status, mimetype="application/json")
 
     app.add_url_rule("/", "page", lambda: app.send_static_file("index.html"))
-    for method in (api.state, api.look, api.step, api.wake, api.restart):
+    for method in (api.state, api.look, api.step, api.restart):
         app.add_url_rule(
             f"/api/{method.__name__}", method.__name__, functools.partial(answer, method), methods=["POST"]
         )

@@ -1,6 +1,10 @@
-"""One episode as a tree of steps: each branch shares the steps before its fork with the branch that it left."""
+"""Episodes as trees of steps: each branch shares the steps up to its fork with the branch that it left.
+
+Steps are only ever added, so nothing that has been played is lost.
+"""
 
 import itertools
+import pickle
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -9,13 +13,13 @@ from dreamer.api.trained import TrainedAgent
 from dreamer.common.errors import UserError
 from dreamer.envs.spaces import Row
 from dreamer.envs.suites import FACTORY_TASK, standard_task
-from dreamer.play import pictures
 from dreamer.play.controls import describe_controls
-from dreamer.play.errors import RefusedError, for_page
 from dreamer.play.minds import DreamingMind, Mind, Thoughts
-from dreamer.play.reality import Reality
+from dreamer.play.pictures import painter
+from dreamer.play.privacy import RefusedError
+from dreamer.play.reality import Reality, Scene
 
-MAX_BRANCHES, MAX_STEPS = 6, 5000  # They bound the memory that a page left playing can take.
+MAX_BYTES = 1e9  # It bounds the memory that a page left playing can take.
 
 Player = np.ndarray | Literal["agent", "dreamer"]  # A person's action, or the agent as it sees reality or the dream.
 
@@ -23,14 +27,21 @@ Player = np.ndarray | Literal["agent", "dreamer"]  # A person's action, or the a
 class Moment(NamedTuple):
     row: Row
     thoughts: Thoughts
-    reward: float  # The row's, after `clip_rewards`.
-    score: float  # The sum of the raw rewards so far.
-    age: int  # The steps since the dream was last put on reality.
-    rendering: str | None  # The environment's own picture.
+    scene: Scene
+    player: str | None = None  # Who chose the row's action.
+    reward: float = 0.0  # The row's, after `clip_rewards`.
+    score: float = 0.0  # The sum of the raw rewards so far.
+    age: int = 0  # The steps since the dream was last put on reality.
+
+    def awake(self) -> "Moment":
+        """The same step with the dream put back on reality."""
+        return self._replace(thoughts=self.thoughts.awake(), age=0)
 
 
 class Branch(NamedTuple):
-    fork: int  # The last step that it shares with the branch that it left.
+    seed: int  # The episode's.
+    parent: int | None  # The branch that it left.
+    fork: int  # The last step that it shares with that one.
     moments: list[Moment]
 
 
@@ -41,85 +52,76 @@ class Session:
             config = config.replace({"task": standard_task(config.replace({"task": task}))})
         elif config.task == FACTORY_TASK:
             raise UserError("This run was trained on a function. Name it with --task module:function.")
-        self.config, self.spaces, self.folder = config, agent._agent.spaces, agent.folder
-        self.mind = (DreamingMind if config.agent == "dreamer" else Mind)(agent._agent)
+        self.config, self.spaces = config, agent._agent.spaces
+        self.mind = (DreamingMind if config.agent == "dreamer" else Mind)(agent._agent, seed)
         self.reality = Reality(config, self.spaces)
-        self.rendering_failure: str | None = None
-        # Atari's frames are shrunk beyond recognition. Other cameras show what a rendering would.
-        self._renders = config.suite == "atari" or all(shape.kind != "pixels" for shape in self.spaces.shapes.values())
-        self._seeds = itertools.count(seed)
+        self.branches: list[Branch] = []
+        self.revision = 0  # It counts the changes.
+        self._seeds, self._bytes, self._is_full = itertools.count(seed), 0, False
         try:
             self.restart()
+            env = self.reality.env.env
+            self.controls = describe_controls(self.spaces.action, env, config)
+            self.painters = {key: painter(shape, env.unwrapped) for key, shape in self.spaces.shapes.items()}
         except BaseException:
             self.close()
             raise
-        assert self.reality.env
-        self.controls = describe_controls(self.spaces.action, self.reality.env.env, config)
 
     def restart(self) -> None:
-        """Begin another episode, with the next seed."""
-        row = self.reality.start(next(self._seeds))
-        first = Moment(row, self.mind.think(row, None), 0.0, 0.0, 0, self._render())
-        self.branches, self.current = {1: Branch(0, [first])}, 1
+        """Begin another episode, with the next seed. The others stay, unless `step` has said that they fill memory."""
+        seed = next(self._seeds)
+        row = self.reality.start(seed)
+        first = Moment(row, self.mind.think(row, None), self.reality.scene())
+        if self._is_full:
+            self.branches, self._bytes, self._is_full = [], 0, False
+        self.branches.append(Branch(seed, None, 0, []))
+        self._add(len(self.branches) - 1, first)
 
-    def moment(self, branch: int, step: int) -> Moment:
-        if branch not in self.branches or not 0 <= step < len(self.branches[branch].moments):
-            raise RefusedError(f"There is no step {step} on branch {branch}.")
-        return self.branches[branch].moments[step]
+    def moment(self, branch: int, step: int, awake: bool = False) -> Moment:
+        if not 0 <= branch < len(self.branches) or not 0 <= step < len(self.branches[branch].moments):
+            raise RefusedError("There is no such step. Reload the page.")
+        moment = self.branches[branch].moments[step]
+        return moment.awake() if awake else moment
 
-    def step(self, branch: int, step: int, player: Player, longest_dream: int = 0) -> None:
-        """Act at a step, in reality and in the dream. A dream of `longest_dream` steps goes on from reality."""
-        now = self.moment(branch, step)
-        if now.row["is_last"] or step >= MAX_STEPS:
-            raise RefusedError("This episode is over. Start a new one, or go back and branch.")
+    def step(self, branch: int, step: int, player: Player, awake: bool = False, longest_dream: int = 0) -> None:
+        """Act at a step, in reality and in the dream. If the branch goes on from there, this begins a new one.
+
+        The dream goes on from reality if it is `awake`, or has lasted `longest_dream` steps.
+        """
+        now = self.moment(branch, step, awake)
+        if now.row["is_last"]:
+            raise RefusedError("The episode is over.")
+        if self._bytes > MAX_BYTES:
+            self._is_full = True
+            raise RefusedError("The page can hold no more steps. A new episode will now forget them all.")
+        (seed, _, _, moments), action = self.branches[branch], self.action(now, player)
+        row = self.reality.step(seed, [moment.row for moment in moments[: step + 1]], action)
         if 0 < longest_dream <= now.age:
-            now = _awake(now)
-        history = self.branches[branch].moments[: step + 1]
-        row = self.reality.step([moment.row for moment in history], self._action(now, player))
+            now = now.awake()
         thoughts, reward = self.mind.think(row, now.thoughts), self.mind.learned_reward(row["reward"])
-        moment = Moment(row, thoughts, reward, now.score + row["reward"], now.age + 1, self._render())
-        self._ending_at(branch, step).append(moment)
-
-    def wake(self, branch: int, step: int) -> None:
-        """Put the dream back on reality."""
-        now = self.moment(branch, step)
-        self._ending_at(branch, step)[-1] = _awake(now)
-
-    def close(self) -> None:
-        self.reality.close()
-
-    def _ending_at(self, branch: int, step: int) -> list[Moment]:
-        """The moments of a branch that ends at this step. If `branch` goes on from there, that is a new one."""
-        self.current, moments = branch, self.branches[branch].moments
+        name, score = player if isinstance(player, str) else "you", now.score + row["reward"]
+        moment = Moment(row, thoughts, self.reality.scene(), name, reward, score, now.age + 1)
         if step < len(moments) - 1:
-            self.current = max(self.branches) + 1
-            self.branches[self.current] = Branch(step, moments[: step + 1])
-            if len(self.branches) > MAX_BRANCHES:
-                del self.branches[min(self.branches.keys() - {branch})]
-        return self.branches[self.current].moments
+            self.branches.append(Branch(seed, branch, step, moments[: step + 1]))
+            branch = len(self.branches) - 1
+        self._add(branch, moment)
 
-    def _action(self, now: Moment, player: Player) -> np.ndarray:
-        real, dream, _ = now.thoughts
+    def action(self, now: Moment, player: Player) -> np.ndarray:
+        """The action that a player sends at a step."""
         if isinstance(player, np.ndarray):
             if not self.reality.allows(now.row, player):
                 raise RefusedError("The environment does not allow that action now. Choose another.")
             return player
         # The dream has only a guess at the action mask, and reality would refuse a wrong one.
+        dream = now.thoughts.dream
         if player == "dreamer" and dream and self.reality.allows(now.row, dream.action):
             return dream.action
-        return real.action
+        return now.thoughts.real.action
 
-    def _render(self) -> str | None:
-        if not self._renders or self.rendering_failure or not self.reality.env:
-            return None
-        try:
-            frame = self.reality.env.render()
-        except UserError as error:
-            self.rendering_failure = for_page(error)
-            return None
-        return None if frame is None else pictures.rendering(frame)
+    def close(self) -> None:
+        self.reality.close()
 
-
-def _awake(moment: Moment) -> Moment:
-    thoughts = moment.thoughts
-    return moment._replace(thoughts=thoughts._replace(dream=thoughts.dream and thoughts.real), age=0)
+    def _add(self, branch: int, moment: Moment) -> None:
+        self.branches[branch].moments.append(moment)
+        self._bytes += len(pickle.dumps(moment))  # The shortest way to weigh nested arrays.
+        self.current, self.revision = branch, self.revision + 1

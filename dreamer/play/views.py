@@ -1,105 +1,155 @@
 """A session as the page receives it. Wherever two sides are listed, reality comes first and the dream second."""
 
+import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from dreamer.common.shapes import MASK
+from dreamer.common.shapes import MASK, Shape
 from dreamer.config.sharing import shareable
-from dreamer.play import pictures
+from dreamer.envs.text import is_text
 from dreamer.play.controls import write_action
-from dreamer.play.session import MAX_STEPS, Moment, Session
+from dreamer.play.pictures import data_url
+from dreamer.play.session import Moment, Session
 
 MAX_GRIDS, MAX_ENTRIES = 4, 12
 
 
+class Entry(NamedTuple):
+    """One number or category of the observation, which gets a plot."""
+
+    key: str
+    name: str
+    place: int | slice  # A slice is a one-hot group.
+    classes: int = 0
+
+    def read(self, values: np.ndarray) -> np.ndarray:
+        """[..., D] -> [...], with the likeliest class of a category."""
+        return values[..., self.place].argmax(-1) if isinstance(self.place, slice) else values[..., self.place]
+
+
 class Views:
     def __init__(self, session: Session) -> None:
-        self._session, self._model = session, getattr(session.mind, "model", None)
-        shapes = {key: shape for key, shape in session.spaces.shapes.items() if shape.kind != "mask"}
-        self._grids = [key for key, shape in shapes.items() if len(shape) == 3]
-        self._entries = [(key, index) for key, shape in shapes.items() if len(shape) == 1 for index in range(shape[0])]
+        self._session, self._model = session, session.mind.model
+        self._grids = [(key, painter) for key, painter in session.painters.items() if painter]
+        fields = session.spaces.observation.fields
+        by_key = [_entries(key, field.shape) for key, field in fields.items() if not is_text(field.space)]
+        # Keys take turns, so that a long one does not crowd out the rest.
+        plotted = [entry for turn in itertools.zip_longest(*by_key) for entry in turn if entry][:MAX_ENTRIES]
+        self._entries = [entry for entries in by_key for entry in entries if entry in plotted]
+        self._entry_count = sum(map(len, by_key))
 
     def everything(self) -> dict[str, Any]:
-        """What a page needs when it loads, or when a branch has come or gone."""
+        """What a page needs when it loads. Each branch brings only the points that its parent lacks."""
         session, config = self._session, shareable(self._session.config)
         branches = [
-            {"id": number, "fork": fork, "points": list(map(self.point, moments))}
-            for number, (fork, moments) in session.branches.items()
+            {"seed": seed, "parent": parent, "fork": fork, "points": list(map(self.point, moments[start:]))}
+            for seed, parent, fork, moments in session.branches
+            for start in [0 if parent is None else fork + 1]
         ]
+        grids, kinds = self._grids[:MAX_GRIDS], {shape.kind for shape in session.spaces.shapes.values()}
+        is_fast = kinds & {"pixels", "map", "vector"} or session.controls["idle"] is not None  # Unlike a board game.
         return {
             "task": config.task,
-            "facts": [config.label or config.behavior, f"seed {config.seed}"],
-            "dreams": self._model is not None,
+            "facts": [config.label or config.behavior, f"trained with seed {config.seed}"],
+            "dreams": session.mind.dreams,
+            "decodes": bool(self._model and self._model.decoder),
             "ends": bool(self._model and self._model.discount),
             "clip": config.clip_rewards,
             "draws": session.mind.draws,
             "controls": session.controls,
-            "entries": [f"{key}[{index}]" for key, index in self._entries[:MAX_ENTRIES]],
+            "rate": 15 if is_fast else 3,
+            "entries": [{"name": entry.name, "classes": entry.classes} for entry in self._entries],
+            "grids": [{"key": key, "remark": painter.remark} for key, painter in grids],
+            "legend": {name: data_url(sample) for _, painter in grids for name, sample in painter.legend().items()},
             "branches": branches,
             "current": session.current,
-            "maxSteps": MAX_STEPS,
+            "revision": session.revision,
         }
 
     def point(self, moment: Moment) -> dict[str, Any]:
-        """One step of each chart."""
+        """One step of each chart: the two sides, and then the lowest and highest of all the dreams."""
         real, dream, surprise = moment.thoughts
         dreamt = (dream and dream.observation) or {}
         return {
             "age": moment.age,
             "score": moment.score,
             "last": moment.row["is_last"],
-            "reward": [moment.reward, dream and dream.reward],
+            "player": moment.player,
+            "action": write_action(self._session.spaces.action, moment.row["action"]),
+            "reward": [moment.reward, *_spanned(dream and dream.reward)],
             "value": [real.value, dream and dream.value],
-            "ending": [real.ending, dream and dream.ending],
+            "ending": [_spanned(real.ending)[0], *_spanned(dream and dream.ending)],
+            "error": [_spanned(real.error)[0], *_spanned(dream and dream.error)],
+            "doubt": [None, dream and dream.doubt],
             "surprise": [surprise, None],
             "entries": [
-                [moment.row[key][index], dreamt[key][index] if key in dreamt else None]
-                for key, index in self._entries[:MAX_ENTRIES]
+                [entry.read(moment.row[key]), *_spanned(entry.read(dreamt[key]) if key in dreamt else None)]
+                for entry in self._entries
+                for key in [entry.key]
             ],
         }
 
     def detail(self, moment: Moment) -> dict[str, Any]:
         """What is shown of the one step that the page stands at."""
-        spaces, (real, dream, _) = self._session.spaces, moment.thoughts
+        session, row, (real, dream, _) = self._session, moment.row, moment.thoughts
         sides, dreamt = [real, dream] if dream else [real], (dream and dream.observation) or {}
-        seen = moment.row | (real.seen or {})
+        codec, seen = session.spaces.action, row | (real.seen or {})
         return {
             "grids": [
-                {"key": key, **pictures.frames(spaces.shapes[key], moment.row[key], dreamt.get(key), seen[key])}
-                for key in self._grids[:MAX_GRIDS]
+                painter.pictures(row[key], seen[key], dreamt.get(key, ()), moment.scene.heading)
+                for key, painter in self._grids[:MAX_GRIDS]
             ],
-            "rendering": moment.rendering,
-            "taken": None if moment.row["is_first"] else write_action(spaces.action, moment.row["action"]),
-            "legal": [moment.row[MASK][group] for group in spaces.action.groups] if spaces.masked else None,
+            "rendering": moment.scene.rendering,
+            "mission": moment.scene.mission,
+            "chosen": {
+                "agent": write_action(codec, session.action(moment, "agent")),
+                "dreamer": write_action(codec, session.action(moment, "dreamer")),
+            },
+            "legal": [row[MASK][group] for group in codec.groups] if session.spaces.masked else None,
             "policy": [side.policy for side in sides],
-            "latents": [self._latents(side.latents) for side in sides if side.latents is not None],
+            "latents": [_latents(side.latents) for side in sides if side.latents is not None],
             "recurrent": [side.recurrent.round(2) for side in sides if side.recurrent is not None],
             "notes": list(self._notes(dreamt)),
         }
 
-    def _latents(self, distribution: np.ndarray) -> dict[str, Any]:
-        """Rows of probabilities sum to 1, which means and standard deviations do not."""
-        kind = "other"
-        if distribution.ndim == 2:
-            kind = "categorical" if np.allclose(distribution.sum(-1), 1, atol=1e-3) else "gaussian"
-        return {"kind": kind, "values": distribution.round(3)}
-
     def _notes(self, dreamt: dict[str, np.ndarray]) -> Iterator[str]:
         """A word on each thing that this run cannot show."""
         session = self._session
-        if self._model is None:
-            yield "This agent is model-free: it has no dream, predicted reward, chance of ending, latents or surprise."
-        elif self._model.decoder is None:
+        if self._model and self._model.decoder is None:
             yield "This model has no decoder, so its dream has rewards, values and latents, but no observations."
-        elif undecoded := [key for key in session.spaces.shapes if key not in dreamt and key != MASK]:
+        elif self._model and (undecoded := [key for key in session.spaces.shapes if key not in (*dreamt, MASK)]):
             yield f"The decoder does not predict {', '.join(undecoded)}."
-        if len(self._entries) > MAX_ENTRIES:
-            yield f"The first {MAX_ENTRIES} of the observation's {len(self._entries):,} numbers are plotted."
+        if self._entry_count > MAX_ENTRIES:
+            yield f"{MAX_ENTRIES} of the observation's {self._entry_count:,} numbers are plotted."
         if len(self._grids) > MAX_GRIDS:
             yield f"The first {MAX_GRIDS} of the observation's {len(self._grids)} grids are shown."
-        if session.rendering_failure:
-            yield f"The environment's own picture is left out. {session.rendering_failure}"
+        if session.reality.rendering_failure:
+            yield f"The environment's own picture is left out. {session.reality.rendering_failure}"
         if not session.reality.repeats:
             yield "This environment does not repeat itself from its seed, so reality jumps where a branch begins."
+
+
+def _entries(key: str, shape: Shape) -> list[Entry]:
+    if len(shape) != 1:
+        return []
+    places: list[int | slice] = list(range(shape[0]))
+    if shape.kind == "discrete":
+        places = [slice(*edges) for edges in itertools.pairwise(itertools.accumulate(shape.classes, initial=0))]
+    return [
+        Entry(key, f"{key}[{index}]" if len(places) > 1 else key, place, classes)
+        for index, (place, classes) in enumerate(zip(places, shape.classes or itertools.repeat(0), strict=False))
+    ]
+
+
+def _spanned(values: np.ndarray | None) -> list[Any]:
+    return [None] if values is None else [values[0], values.min(), values.max()]
+
+
+def _latents(distribution: np.ndarray) -> dict[str, Any]:
+    """Rows of probabilities sum to 1, which means and standard deviations do not."""
+    kind = "other"
+    if distribution.ndim == 2:
+        kind = "categorical" if np.allclose(distribution.sum(-1), 1, atol=1e-3) else "gaussian"
+    return {"kind": kind, "values": distribution.round(3)}

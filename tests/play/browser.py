@@ -1,12 +1,12 @@
 """Debian's Chromium, kept from every host but this one."""
 
+import os
 import shutil
 
 from selenium import webdriver
 
 FLAGS = (
     "--headless",
-    "--no-sandbox",  # Containers run as root, where the sandbox cannot start.
     "--disable-gpu",
     "--disable-dev-shm-usage",
     "--disable-background-networking",
@@ -22,12 +22,15 @@ def start_chromium():
     options = webdriver.ChromeOptions()
     options.binary_location = browser
     options.set_capability("goog:loggingPrefs", {"browser": "SEVERE"})
+    if os.geteuid() == 0:  # As in most containers. The sandbox cannot start then.
+        options.add_argument("--no-sandbox")
     for flag in FLAGS:
         options.add_argument(flag)
     # With the driver's path given, Selenium looks for no download.
     return webdriver.Chrome(options, webdriver.ChromeService(driver))
 
 
-def resize(browser, width, height):
-    metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+def resize(browser, width, height, phone=False):
+    metrics = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": phone}
+    browser.execute_cdp_cmd("Emulation.setTouchEmulationEnabled", {"enabled": phone})
     browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)

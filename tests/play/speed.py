@@ -6,10 +6,10 @@ import time
 
 import psutil
 
-from tests.helpers import start_script
+from tests.helpers import start_script, wait_for
 from tests.play.browser import resize, start_chromium
 
-WARM_UP, FRAMES = 30, 300
+WARM_UP, FRAMES = 30, 200
 
 
 def cpu_seconds(pid):
@@ -25,7 +25,7 @@ def play_until(browser, step):
         return int(browser.find_element("id", "position").text.split()[1])
 
     browser.find_element("id", "play").click()
-    while position() < step:
+    while position() < step and "is over" not in browser.find_element("id", "message").text:
         pass
     browser.find_element("id", "play").click()
     return position()
@@ -37,7 +37,7 @@ def main():
         with start_chromium() as browser:
             resize(browser, 1280, 800)
             browser.get(re.search(r"http\S+", server.stdout.readline()).group())
-            time.sleep(3)
+            wait_for(lambda: browser.find_element("id", "position").text)
             pids, first = (server.pid, browser.service.process.pid), play_until(browser, WARM_UP)
             before, start = [cpu_seconds(pid) for pid in pids], time.monotonic()
             frames = play_until(browser, first + FRAMES) - first

@@ -1,39 +1,65 @@
 """What the page is told, and who is told anything at all."""
 
 import contextlib
-from concurrent.futures import ThreadPoolExecutor
+import os
+import re
+import signal
+import threading
+import urllib.request
 
 import gymnasium
 import numpy as np
 import pytest
 
-from dreamer import TrainedAgent, UserError, load_agent, load_config
-from dreamer.common.shapes import Shape
-from dreamer.envs.suites import make_env
-from dreamer.play import pictures
-from dreamer.play.__main__ import BOXING
+from dreamer import UserError, load_agent
+from dreamer.config.sharing import packable
+from dreamer.play import session as sessions
+from dreamer.play.__main__ import BOXING, main
 from dreamer.play.server import listen, make_app
-from dreamer.play.session import MAX_BRANCHES, Session
-from dreamer.run.build import build_agent
-from tests.helpers import DATA
+from dreamer.play.session import Session
+from tests.helpers import DATA, ROOT, wait_for
+from tests.play.agents import untrained
 
-RUNS = DATA / "release_1" / "runs"
+RUNS = DATA / "release_2" / "runs"
+KEY = "FAKE-KEY-12345"
+
+
+class Talkative(gymnasium.Env):
+    """It quotes its argument wherever it can."""
+
+    metadata = {"render_modes": ["rgb_array"]}
+    observation_space, action_space = gymnasium.spaces.Box(0, 1, (1,)), gymnasium.spaces.Discrete(2)
+
+    def __init__(self, place, render_mode=None):
+        self.place, self.render_mode = place, render_mode
+
+    def get_action_meanings(self):
+        return ["stay", f"go to {self.place}"]
+
+    def reset(self, **_):
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        raise ConnectionError(f"No answer from {self.place.lower()}")
+
+    def render(self):
+        raise ConnectionError(f"No picture from {self.place}")
 
 
 class Page:
     """Makes the requests that the page makes."""
 
-    def __init__(self, client):
-        self.client, self.revision = client, None
+    def __init__(self, session, worker):
+        self.session, self.client, self.revision = session, make_app(session, worker, "right").test_client(), None
         self.ask("state")
 
     def ask(self, name, status=200, **fields):
-        response = self.client.post(f"/api/{name}?token=right", json={"revision": self.revision, "branch": 1, **fields})
+        response = self.client.post(f"/api/{name}?token=right", json={"revision": self.revision, **fields})
         assert response.status_code == status, response.text
         self.revision = response.json.get("revision", self.revision)
         return response.json
 
-    def play(self, actions, branch=1, step=0, **fields):
+    def play(self, actions, branch=0, step=0, **fields):
         answers = []
         for action in actions:
             answers.append(self.ask("step", branch=branch, step=step, action=[action], **fields))
@@ -41,76 +67,94 @@ class Page:
         return answers
 
 
-@contextlib.contextmanager
-def opened(agent):
-    with ThreadPoolExecutor(1) as worker, contextlib.closing(Session(agent, 0)) as session:
-        yield session, Page(make_app(session, worker, "right").test_client())
-
-
-def untrained(task, **settings):
-    config = load_config(["gym", "debug"], {"task": task, "precision": "float32", **settings})
-    with contextlib.closing(make_env(config, 0)) as env:
-        return TrainedAgent(build_agent(config, env.spaces), DATA)
-
-
-@pytest.fixture(scope="module")
-def cartpole():
-    with opened(load_agent(RUNS / "qrdqn")) as both:
-        yield both
+@pytest.fixture
+def page(fresh_session, worker):
+    return Page(fresh_session("cartpole"), worker)
 
 
 @pytest.fixture
-def page(cartpole):
-    page = Page(cartpole[1].client)
-    page.ask("restart")
-    return page
+def opened(worker):
+    with contextlib.ExitStack() as stack:
+        yield lambda agent: Page(stack.enter_context(contextlib.closing(Session(agent, 0))), worker)
 
 
-def real_state(answer):
-    return [real for real, _ in answer["point"]["entries"]]
-
-
-def test_a_branch_is_what_the_environment_does_from_there(cartpole, page):
+def test_a_branch_is_what_the_environment_does_from_there_and_all_are_kept(page):
     first = page.play([0, 1, 0, 1])
     second = page.play([1, 1], step=2)
+    page.ask("restart")
+    page.ask("state")
     back = page.play([0], step=4)
-    assert [answer["branch"] for answer in second + back] == [2, 2, 1]
+    assert [answer["branch"] for answer in second + back] == [1, 1, 0]
     for actions, answer in (([0, 1, 0, 1], first[-1]), ([0, 1, 1, 1], second[-1]), ([0, 1, 0, 1, 0], back[-1])):
         env = gymnasium.make("CartPole-v1")
-        env.reset(seed=cartpole[0].reality._seed)
-        assert real_state(answer) == pytest.approx([env.step(action)[0] for action in actions][-1])
-    for _ in range(MAX_BRANCHES):
+        env.reset(seed=0)
+        expected = [env.step(action)[0] for action in actions][-1]
+        assert [entry[0] for entry in answer["point"]["entries"]] == pytest.approx(expected)
+    for _ in range(6):
         page.play([1], step=1)
-    assert [branch["id"] for branch in page.ask("state")["branches"]] == [1, 4, 5, 6, 7, 8]
+    assert [len(branch["points"]) for branch in page.ask("state")["branches"]] == [6, 2, 1, *[1] * 6]
 
 
-def test_an_environment_that_does_not_repeat_itself_is_named(cartpole, page):
+def test_steps_are_forgotten_only_after_the_page_has_said_so(page, monkeypatch):
+    monkeypatch.setattr(sessions, "MAX_BYTES", 100)
+    page.ask("restart")
+    assert len(page.ask("state")["branches"]) == 2
+    assert "forget them all" in page.ask("step", 400, player="agent")["error"]
+    page.ask("restart")
+    assert len(page.ask("state")["branches"]) == 1
+
+
+def test_an_environment_that_does_not_repeat_itself_is_named(page, monkeypatch):
+    monkeypatch.setattr(page.session.reality, "repeats", True)
     assert page.play([0, 1])[-1]["detail"]["notes"] == []
-    cartpole[0].reality._seed += 1000
+    page.session.branches[0] = page.session.branches[0]._replace(seed=1000)
     assert "does not repeat" in page.play([1], step=1)[0]["detail"]["notes"][0]
-    cartpole[0].reality.repeats = True
 
 
-def test_the_dream_follows_the_actions_alone_until_it_is_put_back(cartpole, page):
-    session, model = cartpole[0], cartpole[0].mind.model
+@pytest.mark.parametrize(
+    "settings", [{}, {"sequence_model": "transformer:Transformer", "acting": "search"}], ids=["plain", "cached"]
+)
+def test_each_side_goes_on_from_its_own_past_and_the_dreams_see_nothing(page, opened, settings, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "docs" / "examples")
+    page = opened(untrained("CartPole-v1", **settings)) if settings else page
+    page.play([0, 1, 1])
+    mind, (before, after) = page.session.mind, page.session.branches[0].moments[2:]
+    for then, now in zip(before.thoughts[:2], after.thoughts[:2], strict=True):
+        carry = mind.agent.unpacked((then.features, None, then.memory))[0]
+        expected = mind.model.advance(carry, np.stack([after.row["action"]] * len(then.features)), None).features
+        z = mind.model.rssm.latents.size
+        np.testing.assert_allclose(now.features[:, z:], expected[:, z:], atol=1e-5)
+
+    def think(row):
+        mind.agent.noise["eval"].reset_from_seed(5)
+        return mind.think(row, before.thoughts)
+
+    seeing, misled = think(after.row), think(after.row | {"state": after.row["state"] + 1})
+    assert (seeing.real.latents != misled.real.latents).any() and (seeing.dream.latents == misled.dream.latents).all()
+    np.testing.assert_array_equal(seeing.dream.observation["state"], misled.dream.observation["state"])
+
+
+def test_a_reset_dream_goes_on_from_reality(page):
     last = page.play([0, 1, 1])[-1]
-    before, after = (session.moment(1, step) for step in (2, 3))
-    for side in (0, 1):
-        state = model.rssm.state(before.thoughts[side].features[None])
-        expected = model.rssm.recur(state, after.row["action"][None])[0]
-        np.testing.assert_allclose(after.thoughts[side].recurrent, expected, atol=1e-5)
-    assert last["point"]["age"] == 3 and last["detail"]["recurrent"][0] != last["detail"]["recurrent"][1]
-    woken = page.ask("wake", step=3)
-    assert woken["point"]["age"] == 0 and woken["detail"]["recurrent"] == [last["detail"]["recurrent"][0]] * 2
-    assert [answer["point"]["age"] for answer in page.play([0, 1, 0], step=3, longestDream=2)] == [1, 2, 1]
+    assert last["point"]["age"] == 3 and last["detail"]["latents"][0] != last["detail"]["latents"][1]
+    woken = page.ask("look", step=3, awake=True)
+    assert woken["point"]["age"] == 0 and woken["detail"]["latents"] == [last["detail"]["latents"][0]] * 2
+    assert page.play([0], step=3, awake=True)[0]["point"]["age"] == 1
+    assert [answer["point"]["age"] for answer in page.play([1, 0, 1], step=4, longestDream=2)] == [2, 1, 2]
 
 
-def test_a_tab_that_missed_a_step_changes_nothing_and_can_catch_up(page):
-    other = Page(page.client)
-    page.play([0, 1])
-    assert "Another tab" in other.ask("step", 409, player="agent")["error"]
-    assert [len(branch["points"]) for branch in other.ask("state")["branches"]] == [3]
-    assert other.ask("step", step=2, player="agent")["step"] == 3
+def test_error_and_doubt_are_the_distances_from_reality_and_between_dreams(page):
+    assert page.ask("look")["point"]["doubt"][1] == 0
+    point, moment = page.play([0, 1])[-1]["point"], page.session.moment(0, 2)
+    dreamt = moment.thoughts.dream.observation["state"]
+    real, *dreams = page.session.mind.model.scaling({"state": np.stack([moment.row["state"], *dreamt])})[
+        "state"
+    ].numpy()
+    errors = np.sqrt(np.mean((dreams - real) ** 2, 1))
+    squares = [np.mean((one - other) ** 2) for index, one in enumerate(dreams) for other in dreams[:index]]
+    assert point["error"][1:] == pytest.approx([errors[0], errors.min(), errors.max()], rel=1e-4)
+    assert point["doubt"][1] == pytest.approx(np.sqrt(np.mean(squares)), rel=1e-4) and point["doubt"][1] > 0
+    assert point["entries"][0][1:] == pytest.approx([dreamt[0, 0], dreamt[:, 0].min(), dreamt[:, 0].max()])
 
 
 @pytest.mark.parametrize(
@@ -129,6 +173,19 @@ def test_the_token_decides_who_is_answered_wherever_they_come_from(page, query, 
     assert page.client.post(f"/api/state{query}", json={}, headers=headers).status_code == status
 
 
+def test_arguments_and_paths_reach_the_terminal_alone(opened, capsys):
+    label = f"env_kwargs.place={KEY}"
+    agent = untrained("tests.play.test_session:Talkative", env_kwargs={"place": KEY}, label=label)
+    page = opened(agent)
+    replies = str([page.ask("state"), page.ask("look"), page.ask("step", 400, action=[0])])
+    assert KEY.lower() not in replies.lower() and __file__ not in replies and replies.count("terminal") == 2
+    assert capsys.readouterr().err.count(__file__) == 2
+    page.session.close()
+    agent.config = packable(agent.config)
+    with pytest.raises(UserError, match="place was withheld"):
+        Session(agent, 0)
+
+
 def test_it_listens_on_the_loopback_alone_and_names_a_taken_port():
     with listen(0) as first:
         host, port = first.getsockname()
@@ -137,47 +194,54 @@ def test_it_listens_on_the_loopback_alone_and_names_a_taken_port():
             listen(port)
 
 
-def test_a_model_free_agent_plays_as_it_acts_and_says_what_it_lacks():
-    agent, state = load_agent(RUNS / "ppo"), None
-    with opened(agent) as (session, page):
-        for step in range(3):
-            _, state = agent.act(session.moment(1, step).row["state"], state)
-            answer = page.ask("step", step=step, player="agent")
-            assert answer["detail"]["taken"] == pytest.approx(state.action, abs=1e-6)
-        assert "model-free" in answer["detail"]["notes"][0] and answer["point"]["value"][0] is not None
-        assert page.play([0.25], step=3)[0]["detail"]["taken"] == [0.25]
+def test_the_command_prints_an_address_that_works_and_stops_at_sigterm(capsys):
+    replies = []
+
+    def visit():
+        wait_for(lambda: replies.extend(re.findall(r"http\S+", capsys.readouterr().out)) or replies)
+        address, headers = replies[0].replace("/?", "/api/state?"), {"Content-Type": "application/json"}
+        try:
+            direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            replies.append(direct.open(urllib.request.Request(address, b"{}", headers)).read().decode())
+        finally:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=visit, daemon=True).start()
+    assert main([str(RUNS / "ddpg"), "--port", "0", "--seed", "5"]) == 0
+    assert "trained with seed 0" in replies[1] and '"seed":5' in replies[1]
 
 
-def test_masks_hold_for_people_and_for_a_dream_without_a_decoder():
-    with opened(untrained("tests.tasks:Offers", objective="none")) as (session, page):
-        detail = page.ask("look")
-        assert "no decoder" in detail["notes"][0]
-        assert "does not allow" in page.ask("step", 400, action=[detail["legal"][0].index(0)])["error"]
-        step = 0
-        while not page.ask("step", step=step, player="dreamer")["point"]["last"]:
-            step += 1
-        assert "is over" in page.ask("step", 400, step=step + 1, player="agent")["error"]
-        session.reality._seed += 1  # As if the environment ignored its seed.
-        assert "does not repeat" in page.ask("step", 400, step=step, player="agent")["error"]
+def test_a_model_free_agent_plays_as_it_acts(opened):
+    agent, state = load_agent(RUNS / "recurrent"), None
+    page = opened(agent)
+    assert not page.ask("state")["dreams"]
+    for step in range(3):
+        action, state = agent.act(page.session.moment(0, step).row["state"], state)
+        assert page.ask("look", step=step)["detail"]["chosen"]["agent"] == [action]
+        point = page.ask("step", step=step, player="agent")["point"]
+        assert point["action"] == [action] and point["value"][0] is not None
+
+
+def test_masks_hold_for_people_and_for_a_dream_without_a_decoder(opened):
+    page = opened(untrained("tests.tasks:Offers", objective="none"))
+    detail = page.ask("look")["detail"]
+    assert "no decoder" in detail["notes"][0]
+    assert "does not allow" in page.ask("step", 400, action=[detail["legal"][0].index(0)])["error"]
+    step = 0
+    while not page.ask("step", step=step, player="dreamer")["point"]["last"]:
+        step += 1
+    assert "is over" in page.ask("step", 400, step=step + 1, player="agent")["error"]
+    page.session.branches[0] = page.session.branches[0]._replace(seed=1)  # As if the environment ignored its seed.
+    assert "does not repeat" in page.ask("step", 400, step=step, player="agent")["error"]
 
 
 def test_a_run_on_a_function_or_another_task_is_refused():
-    agent = load_agent(RUNS / "apex")
+    agent = load_agent(RUNS / "ddpg")
     with pytest.raises(UserError, match="not those that the agent learned"):
-        Session(agent, 0, "Pendulum-v1")
+        Session(agent, 0, "CartPole-v1")
     agent.config = agent.config.replace({"task": "custom"})
     with pytest.raises(UserError, match="--task"):
         Session(agent, 0)
-
-
-@pytest.mark.parametrize("kind", ["pixels", "map", "ids", "binary"])
-@pytest.mark.parametrize("channels", [1, 4])
-def test_a_change_in_any_kind_of_grid_shows(kind, channels):
-    real = np.zeros((8, 8, channels), np.uint8)
-    real[0, 0] = 1
-    dream, shape = real[::-1], Shape(real.shape, kind, [2] * channels)
-    same, other = (pictures.frames(shape, real, each, real) for each in (real, dream))
-    assert same["real"] == same["dream"] != other["dream"] and same["difference"] != other["difference"]
 
 
 @pytest.mark.slow

@@ -43,9 +43,12 @@ export function blank(canvas) {
   return surface;
 }
 
-// A number with the digits that matter on an axis that reaches up to `size`.
+// A number with the digits that matter on an axis that is `size` long.
 export function shown(number, size) {
-  if (size >= 1e5 || (size && size < 1e-3)) return number.toExponential(0);
-  const digits = size >= 100 ? 0 : size >= 10 ? 1 : size >= 0.1 || !size ? 2 : 4;
-  return Number(number.toFixed(digits)).toFixed(digits); // The first rounding drops the sign of a tiny value.
+  const digits = size ? 2 - Math.floor(Math.log10(size)) : 0;
+  if (digits > 7 || digits < -5) return number ? number.toExponential(1) : "0";
+  const fixed = number.toFixed(Math.max(0, digits));
+  return Number(fixed) ? fixed : "0";
 }
+
+export const rounded = (number) => Number(Math.abs(number) < 1 ? number.toPrecision(2) : number.toFixed(2));

@@ -2,23 +2,23 @@
 
 import { $, SIDES, blank, color, element, figure } from "./drawing.js";
 
-const REMARKS = { categorical: "by group", gaussian: "mean ± std", other: "" };
-const TITLES = ["Posterior z", "Prior z"];
+const FORMS = { categorical: ", a column for each group", gaussian: ", as mean ± std", other: "" };
 
-export function drawLatents({ latents, recurrent }) {
-  if (!latents.length) return;
+export function drawLatents({ latents, recurrent }, age) {
   const panel = $("latents");
-  if (!panel.children.length) {
-    const card = (side, title, remark) => figure(`card ${SIDES[side]}`, title, remark, element("canvas", ""));
-    panel.append(...[1, 0].map((side) => card(side, TITLES[side], REMARKS[latents[side].kind])));
-    panel.append(card(1, "Recurrent h", "dream"), card(0, "Recurrent h", "reality"));
-  }
-  const canvases = panel.querySelectorAll("canvas");
-  SIDES.forEach((name, side) => {
-    const { kind, values } = latents[side];
-    const draw = { categorical: heatMap, gaussian: intervals, other: block }[kind];
-    draw(blank(canvases[1 - side]), values, color(name));
-    block(blank(canvases[3 - side]), recurrent[side], color(name));
+  const dreamt = age ? "the prior" : "reality's posterior";
+  const cards = [
+    ...latents.map(({ kind, values }, side) => ({
+      side, values, title: "z", remark: (side ? dreamt : "the posterior") + FORMS[kind],
+      draw: { categorical: heatMap, gaussian: intervals, other: block }[kind],
+    })).reverse(),
+    ...recurrent.map((values, side) => ({ side, values, title: "h", remark: "the model's memory", draw: block })).reverse(),
+  ];
+  cards.forEach(({ side, values, title, remark, draw }, index) => {
+    const name = `${side ? "Dream" : "Reality"}'s ${title}`;
+    const card = panel.children[index] ?? panel.appendChild(figure(`card ${SIDES[side]}`, name, "", element("canvas", "")));
+    card.querySelector(".small").textContent = remark;
+    draw(blank(card.querySelector("canvas")), values, color(SIDES[side]));
   });
 }
 
