@@ -34,10 +34,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from dreamer.cli import train
 from dreamer.common.errors import UserError, exit_status
 from dreamer.common.files import DAMAGED, PARTIAL, read_arrays
-from dreamer.replay.archive import list_files
+from dreamer.replay.episode_files import list_files
 from dreamer.storage import checkpoints
 from dreamer.storage.logger import METRICS
-from dreamer.storage.run_folder import read_config
+from dreamer.storage.stored_config import read_config
 
 START_UP_SHARE, START_UP_SECONDS = 0.1, 4
 PRELOADED = ["tensorflow", "tensorflow_probability.python.distributions", "dreamer.api.training"]

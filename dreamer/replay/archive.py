@@ -12,23 +12,12 @@ import numpy as np
 
 from dreamer.common.files import DAMAGED
 from dreamer.envs.spaces import Row
-from dreamer.replay.episode_files import EpisodeFile, parse_name, read_records, warn_damaged, write_rows
+from dreamer.replay.episode_files import EpisodeFile, list_files, read_records, warn_damaged, write_rows
 from dreamer.replay.states import acting_states
 from dreamer.replay.store import CHUNK_ROWS, Piece, Store, as_bytes, to_records
 
 MAX_FILE_ROWS, MAX_FILE_BYTES = 4096, 64e6
 MERGED_FILES = 32  # So many files of a stream become one, unless together they have outgrown one.
-
-
-def list_files(folder: Path) -> list[EpisodeFile]:
-    """Oldest first. It leaves out files whose rows a merged one holds, which a crash may have left behind."""
-    files, reached = [], Counter[str]()
-    named = filter(None, (parse_name(path.name) for path in folder.glob("*.npz")))
-    for file in sorted(named, key=lambda file: (file.start, -file.rows)):
-        if file.start + file.rows > reached[file.stream]:
-            files.append(file)
-            reached[file.stream] = file.start + file.rows
-    return sorted(files)
 
 
 def _count_steps(rows: np.ndarray) -> int:

@@ -1,12 +1,14 @@
 """Run by test_ray.py: workers fail in three ways on one Ray. They act at random, so none needs TensorFlow."""
 
 import contextlib
+import json
 import sys
 import time
 import types
 from pathlib import Path
 
 from dreamer import UserError, load_config
+from dreamer.common.files import atomic_write
 from dreamer.replay.archive import Archive
 from dreamer.replay.store import Store
 from dreamer.rollout.ray_cluster import connected
@@ -34,12 +36,13 @@ def collect(fault, at):
                 collector.start(random=True)
                 collector.finish()
         except UserError as error:
-            return repr(error)
+            return str(error)
     return f"{archive.total} steps"
 
 
 if __name__ == "__main__":
     with connected("", cpus=1):
-        for case in (("raise", 3), ("exit", 3), ("hang", 50)):
-            print(collect(*case), flush=True)
+        said = [collect("raise", 3), collect("exit", 3), collect("hang", 50)]
+        with atomic_write(Path(sys.argv[1], "said.json")) as file:  # Ray prints its own messages.
+            file.write(json.dumps(said).encode())
         time.sleep(600)

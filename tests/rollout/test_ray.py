@@ -78,13 +78,14 @@ def test_breakout_keeps_its_ratio_and_lag_and_sigterm_saves_and_ends_ray(tmp_pat
 @pytest.mark.slow
 def test_failing_workers_are_replaced_or_named_and_ray_ends_with_a_killed_parent(tmp_path, start):
     process = start("tests/rollout/failing_workers.py", tmp_path)
-    said = [process.stdout.readline() for _ in range(3)]
+    wait_for((tmp_path / "said.json").exists, process)
+    said = json.loads((tmp_path / "said.json").read_text())
     children = psutil.Process(process.pid).children(recursive=True)
     process.kill()
     wait_for(lambda: not alive(children))
     errors = process.communicate()[1]
-    assert "ZeroDivisionError: the simulator broke" in said[0] and "died, 3 times in a row" in said[1], errors
-    assert said[2] == "64 steps\n" and "gave no answer for 3 s. Starting replacement 1." in errors
+    assert "ZeroDivisionError: the simulator broke" in said[0] and "died, 3 times in a row" in said[1]
+    assert said[2] == "64 steps" and "gave no answer for 3 s. Starting replacement 1." in errors
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@ import json
 import math
 import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,9 +15,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from dreamer import UserError, load_agent, load_config, train_agent
 from dreamer.run.pipeline import Batches
 from dreamer.run.progress import Progress
+from dreamer.run.request import resolve
 from dreamer.storage import checkpoints
 from dreamer.storage.media import FRAME_MILLISECONDS, encode_gif
-from dreamer.storage.run_folder import default_logdir, locked
+from dreamer.storage.run_folder import locked
 from tests.helpers import changed, make_agent, metrics, snapshot, stored_rows
 from tests.tasks import Clock, Faulty
 
@@ -218,9 +220,8 @@ def test_a_pairing_that_cannot_work_is_refused_before_anything_is_written(tmp_pa
 
 
 def test_folder_names_follow_what_changes_learning_and_stay_harmless():
-    def name(**overrides):
-        config = load_config(["gym"], {"task": "CartPole-v1", **overrides})
-        return default_logdir(config, ["gym"], load_config(["gym"]))
+    def name(task="CartPole-v1", **overrides):
+        return Path(resolve(["gym"], {"task": task, **overrides}, None, Clock).logdir)
 
     assert name() == name(steps=5, workers="process", log_every=3)
     assert str(name(seed=2, discount=0.9)) == "logdir/CartPole-v1/gym-discount=0.9/seed2"
