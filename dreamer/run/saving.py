@@ -1,5 +1,6 @@
 """When a run saves, and what: its new rows, its newest weights, and the weights that evaluated best."""
 
+import math
 import statistics
 import time
 from collections import deque
@@ -19,7 +20,7 @@ from dreamer.storage import checkpoints
 
 # A kill may cost a minute or a tenth of the budget, and saving 1% of the time. These leave room for the step in flight.
 SECONDS, BUDGET_SHARE, TIME_SHARE = 50.0, 0.08, 0.008
-MIN_STEPS = 100  # A share of a tiny budget is not worth a checkpoint.
+MIN_STEPS, MIN_SECONDS = 100, 4.0  # A share of a tiny budget is not worth a checkpoint.
 
 
 class Cadence:
@@ -28,7 +29,7 @@ class Cadence:
     def __init__(self, config: Config, agent_steps: int, seconds: float) -> None:
         self._asked = config.save_every
         self._most_steps = max(MIN_STEPS, BUDGET_SHARE * config.steps)
-        self._most_seconds = BUDGET_SHARE * 60 * config.max_minutes or float("inf")
+        self._most_seconds = max(MIN_SECONDS, BUDGET_SHARE * 60 * (config.max_minutes or math.inf))
         self._period, self._costs = self._asked or SECONDS, deque[float](maxlen=5)
         self.restart(agent_steps, seconds)
 

@@ -94,6 +94,7 @@ def test_training_ends_in_time_for_the_final_evaluation_and_progress_never_falls
         ({"steps": 1e6}, 4, 500),  # A large model.
         ({"steps": 20_000}, 4, 160),
         ({"steps": 1e6, "max_minutes": 5}, 0.1, 24),
+        ({"steps": 1e6, "max_minutes": 0.1}, 0.1, 4),
         ({"steps": 1e6, "save_every": 7}, 4, 7),
     ],
 )
