@@ -195,6 +195,7 @@ def test_a_tap_is_a_tap_and_a_hold_repeats_by_touch(visit):
 
 def test_a_game_without_an_idle_action_waits_for_each_tap(visit):
     page = visit("minigrid", phone=True)
+    assert "avoid the lava" in page.find("#mission").text and len(page.all("#entries figure")) == 1
     page.tap("[data-player=you]")
     page.tap("#play")
     page.shows("Pause", "#play")

@@ -6,6 +6,9 @@ const [MIN_SPAN, MAX_SPAN] = [20, 100]; // The steps that a chart shows.
 const AHEAD = 25; // How many of them follow the current one, after going back.
 const [MARGIN, LEFT, BELOW] = [6, 40, 19]; // In pixels: around the lines, and for the two axes.
 
+// A model that has seen no reward predicts rounding errors, which an axis should not magnify.
+const snapped = (value) => (value && Math.abs(value) < 1e-9 ? 0 : value);
+
 // Puts a chart on the page for each of the observation's entries, and for each thing that this agent predicts.
 export function buildCharts({ entries, dreams, decodes, ends, clip }, goTo) {
   const observed = entries.map(({ name, classes }, index) => new Chart(name, classes ? `one of ${classes}` : "", goTo, {
@@ -13,7 +16,7 @@ export function buildCharts({ entries, dreams, decodes, ends, clip }, goTo) {
     ...(classes && { range: [0, classes - 1], format: String }),
   }));
   const card = (key, title, remark, options) =>
-    new Chart(title, remark, goTo, { read: (point) => point[key], range: [0], className: "card", ...options });
+    new Chart(title, remark, goTo, { read: (point) => point[key].map(snapped), range: [0], className: "card", ...options });
   const percent = { range: [0, 1], format: (share) => `${Math.round(100 * share)}%` };
   const cards = [
     decodes && card("error", "Error", "The dream parts from reality where orange leaves blue, the model's error while it watches."),
