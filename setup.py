@@ -29,7 +29,8 @@ ENVIRONMENTS = {
     "robotics": ["gymnasium-robotics>=1.4"],
     "old-gym": ["shimmy>=2", "gym>=0.26"],  # Shimmy's own extra for gym would hold numpy below 2.
 }
-TRACKERS = {"mlflow": ["mlflow-skinny>=3", "alembic", "sqlalchemy"], "wandb": ["wandb>=0.20"]}
+TRACKERS = {"mlflow": ["mlflow>=3"], "wandb": ["wandb>=0.27"]}
+TRACKERS_WITHOUT_PAGES = ["mlflow-skinny>=3", "alembic", "sqlalchemy", *TRACKERS["wandb"]]  # All that the tests need.
 RAY = "ray[default]>=2.61"
 TOOLS = ["build", "hypothesis", "import-linter", "jax", "mypy", "pytest", "pytest-xdist", "ruff", "scipy", "selenium"]
 
@@ -72,7 +73,12 @@ setup(
     extras_require={
         **ENVIRONMENTS,
         **TRACKERS,
-        "dev": [*TOOLS, RAY, *(package for packages in (ENVIRONMENTS | TRACKERS).values() for package in packages)],
+        "dev": [
+            *TOOLS,
+            RAY,
+            *TRACKERS_WITHOUT_PAGES,
+            *(package for group in ENVIRONMENTS.values() for package in group),
+        ],
         "gpu": ["tensorflow[and-cuda]>=2.22"],
         "ray": [RAY],
     },

@@ -80,7 +80,7 @@ TESTED_IN = {
     "read_text": "envs/test_text.py",
     "label": "analysis/test_report.py",
 }
-# Every optimiser is one class. Its rate shows that it gets its section, and the other fields are changed in the model's.
+# Every optimiser is one class. Its rate shows that it gets its section, and the model's shows the other fields.
 SHARED = r"(?!model_opt).*opt\.(?!lr)\w+"
 KEYS = [*defaults_of(BUILT_IN), *(key for key in VALUES if key not in BUILT_IN)]
 

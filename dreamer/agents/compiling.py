@@ -11,6 +11,7 @@ from dreamer.config import Config
 from dreamer.nets import Context
 
 MIN_UPDATES_FOR_XLA = 1000
+MIN_MINUTES_FOR_XLA = 1
 
 
 class Compiler:
@@ -42,4 +43,5 @@ class Compiler:
         allowed = config.xla == "auto" and config.jit and self._context.arithmetic.cpu_forms
         flat = config.encoder.type == config.decoder.type == "flat"
         convolves = any(shape.cnn for shape in shapes.values()) and not flat
-        return allowed and suits and not convolves and rate * config.steps >= MIN_UPDATES_FOR_XLA
+        long = rate * config.steps >= MIN_UPDATES_FOR_XLA and not 0 < config.max_minutes < MIN_MINUTES_FOR_XLA
+        return allowed and suits and long and not convolves

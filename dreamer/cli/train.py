@@ -8,10 +8,10 @@ from dreamer.common.errors import exit_status
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return exit_status(lambda: train(sys.argv[1:] if argv is None else argv))
+    return exit_status(lambda: train(sys.argv[1:] if argv is None else argv, whole_process=argv is None))
 
 
-def train(arguments: Sequence[str]) -> None:
+def train(arguments: Sequence[str], whole_process: bool = True) -> None:
     # These imports take a while, so they happen where Ctrl-C is handled.
     from dreamer import train_agent
     from dreamer.cli.help import help_text
@@ -24,5 +24,5 @@ def train(arguments: Sequence[str]) -> None:
         print(help_text([*arguments[:at], *arguments[at + 1 + len(topic) :]], " ".join(topic)))
         return
     configs, config_file, overrides = parse_flags(arguments)
-    with cpu.counting(whole_process=True):
+    with cpu.counting(whole_process):
         train_agent("", configs, overrides, config_file=config_file)

@@ -17,8 +17,8 @@ from dreamer.config.values import Config
 
 PATHS = ("logdir", "init_from", "episodes_from", "demos")
 SECRET_NAME = re.compile(
-    r"secret|token|passw|passphrase|credential|auth|licen[cs]e|cookie|session|login|user|account|signature|api.?key|host|header"
-    r"|(^|[^a-z])(key|pass|pwd?|pin|dsn|cert)($|[^a-z])",
+    r"secret|token(?!s)|passw|passphrase|credential|auth|licen[cs]e|cookie|session|login|account|signature|api.?key"
+    r"|header|(^|[^a-z])(key|pass|pwd?|pin|dsn|cert|user|username|host|hostname)($|[^a-z])",
     re.IGNORECASE,
 )
 PLAIN_WORD = re.compile(r"([A-Z]?[a-z_]{1,15}){0,3}([-_]v?\d{1,2})?|[A-Z]{1,16}|v?\d{1,3}(x\d{1,3})?")
@@ -42,9 +42,8 @@ def shareable(config: Config) -> Config:
     values, label = {key: shown(key, value) for key, value in config.items()}, config.label
     for flag in re.finditer(r"([\w.]+)=", label):
         key, rest = flag[1], label[flag.end() :]
-        related = [other for other in config if other.startswith(key)]
-        hidden = key in PATHS or any(values[other] != config[other] for other in related) or not related
-        if hidden and (key in config or key.startswith(ARGUMENTS)) and not rest.startswith(("#", str(values.get(key)))):
+        may_hide = key in PATHS or key.startswith(ARGUMENTS) or values.get(key) != config.get(key)
+        if may_hide and not re.match(rf"#[0-9a-f]{{6}}\b|{HIDDEN}|{_spelled(values.get(key))}", rest, re.IGNORECASE):
             label = label[: flag.end()] + _fingerprint(rest)
             break
     return Config(values | {"label": label})
@@ -64,6 +63,11 @@ def is_private(config: Config) -> bool:
 
 def _fingerprint(value: Any) -> str:
     return f"#{hashlib.sha256(repr(value).encode()).hexdigest()[:6]}"
+
+
+def _spelled(value: Any) -> str:
+    """A pattern for the ways in which a label writes a value, with or without spaces and brackets."""
+    return r"\W*" + r"\W+".join(map(re.escape, re.findall(r"\w+", str(value)))) + r"\b"
 
 
 def _is_secret(key: str, value: Any) -> bool:

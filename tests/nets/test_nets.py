@@ -147,14 +147,14 @@ def test_centred_pixels_lose_the_background_and_come_back_exactly():
 
 def test_shrunk_images_are_averages_and_come_back_at_full_size():
     config = ScalingSettings(shrink_images=2)
-    scaling, image = Scaling(Context(), config, {"image": (16, 20, 1)}), np.zeros((2, 3, 16, 20, 1), np.uint8)
+    scaling, image = Scaling(Context(), config, {"image": Shape((16, 20, 1))}), np.zeros((2, 3, 16, 20, 1), np.uint8)
     image[1, 2, 2:4, 4:6, 0] = [[0, 100], [100, 204]]
     scaled = scaling({"image": image})["image"]
     assert scaled.shape[2:] == scaling.shapes["image"] == (8, 10, 1)
     image[1, 2, 2:4, 4:6] = 101
-    assert np.array_equal(scaling.scaling["image"].invert(scaled), image)
+    assert np.array_equal(scaling["image"].invert(scaled), image)
     with pytest.raises(UserError, match="shrink_images must divide 17 and 20"):
-        Scaling(Context(), config, {"image": (17, 20, 1)})
+        Scaling(Context(), config, {"image": Shape((17, 20, 1))})
 
 
 @pytest.mark.parametrize("size", [(8, 9), (28, 28), (32, 32), (56, 56), (60, 64), (84, 84), (120, 47)])
@@ -232,8 +232,6 @@ def test_each_hidden_layer_is_linear_then_its_norm_then_its_activation(act, norm
 def test_an_untrained_decoder_predicts_the_base_rates_of_flags_and_categories():
     shapes = {"flags": Shape((2,), "binary"), "ids": Shape((2,), "ids", (2, 3))}
     scaling = Scaling(Context(), ScalingSettings(vector_transform="standardize"), shapes)
-    scaling.update_observations(
-        {"flags": np.uint8([[1, 1], [0, 1], [0, 1], [0, 0]]), "ids": np.uint8([[1, 2]] * 3 + [[0, 1]])}
-    )
-    assert scaling.scaling["flags"].invert(tf.zeros((1, 2))).numpy()[0] == pytest.approx([0.25, 0.75])
-    assert scaling.scaling["ids"].invert(tf.zeros((1, 5))).numpy().tolist() == [[1, 2]]
+    scaling.adapt({"flags": np.uint8([[1, 1], [0, 1], [0, 1], [0, 0]]), "ids": np.uint8([[1, 2]] * 3 + [[0, 1]])})
+    assert scaling["flags"].invert(tf.zeros((1, 2))).numpy()[0] == pytest.approx([0.25, 0.75])
+    assert scaling["ids"].invert(tf.zeros((1, 5))).numpy().tolist() == [[1, 2]]

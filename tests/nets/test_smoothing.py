@@ -5,16 +5,17 @@ import pytest
 import scipy.fft
 
 from dreamer import UserError, load_config
+from dreamer.common.shapes import Shape
 from dreamer.nets import Context
 from dreamer.nets.smoothing import TOTAL_VARIANCE, SmoothedPixels, cosines
 from tests.helpers import IMAGE, make_agent, random_batch, update
 
-SHAPE = (32, 40, 3)
+SHAPE = Shape((32, 40, 3))
 
 
 def fitted(video, size=(16, 16)):
     transform = SmoothedPixels(Context(0, "float32"), SHAPE, size)
-    transform.update(video)
+    transform.adapt(video)
     return transform
 
 

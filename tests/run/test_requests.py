@@ -62,6 +62,25 @@ def test_a_folders_name_has_no_order_and_no_text_of_the_arguments(tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("label", "arguments", "whole"),
+    [
+        ("gym-env_kwargs.x=#FAKE", {"x": "#FAKE"}, False),
+        ("gym-env_kwargs.n=FAKE-1", {"n": 3}, False),
+        ('env_kwargs={"x": "FAKE"}', {"x": "FAKE"}, False),
+        (
+            "gym-env_kwargs.g=9.5-env_kwargs.size=[1, 2]-env_kwargs.on=true",
+            {"g": 9.5, "size": (1, 2), "on": True},
+            True,
+        ),
+        ("env_kwargs.num_users=5000,env_kwargs.max_tokens=4096", {"num_users": 5000, "max_tokens": 4096}, True),
+    ],
+)
+def test_a_shared_label_ends_where_it_would_spell_out_a_text(label, arguments, whole):
+    shared = shareable(load_config("gym", {"env_kwargs": arguments, "label": label})).label
+    assert "FAKE" not in shared and (shared == label) == whole
+
+
+@pytest.mark.parametrize(
     ("name", "value", "kept"),
     [
         ("map_name", "8x8", True),
