@@ -38,6 +38,7 @@ dmc_vision: &dmc
   suite: dmc_vision
   action_repeat: 2
   eval_every: 1e4
+  replay.prioritize_ends: False  # only the time limit ends an episode
 
 dmc_proprio:
   <<: *dmc
@@ -77,7 +78,6 @@ dreamerv2:                   # Hafner et al. 2021, arXiv 2010.02193, as its auth
   for dmc_vision, dmc_proprio:
     prefill: 1000
     pretrain: 100
-    replay.prioritize_ends: False
     clip_rewards: identity
     pred_discount: False
     rssm: {hidden: 200, deter: 200}

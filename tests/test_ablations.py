@@ -62,8 +62,8 @@ def test_no_reinforce_changes_the_actors_gradient_alone():
 def test_no_layer_norm_removes_two_weights():
     full, ablated = shapes(agent_with()), shapes(agent_with("no_layer_norm"))
     assert {name for name, _ in full.items() ^ ablated.items()} == {
-        "world_model.rssm.gru_norm.scale",
-        "world_model.rssm.gru_norm.offset",
+        "world_model.rssm.core.gru_norm.scale",
+        "world_model.rssm.core.gru_norm.offset",
     }
 
 
@@ -72,7 +72,7 @@ def test_gaussian_latents_change_only_what_makes_or_reads_the_latent():
     resized = {name.rsplit(".", 1)[0] for name, _ in shapes(agent_with()).items() ^ shapes(agent).items()}
     heads = ["world_model.reward", "world_model.discount"]
     heads += [f"behaviors.task.{name}" for name in ("actor", "critic", "slow_critic")]
-    layers = ("rssm.input", "rssm.prior_logits", "rssm.posterior_logits", "decoder.input")
+    layers = ("rssm.core.input", "rssm.prior_logits", "rssm.posterior_logits", "decoder.image_nets.0.input")
     assert resized == {f"{head}.hidden.0" for head in heads} | {f"world_model.{layer}" for layer in layers}
     normal = agent.world_model.rssm.latents.distribution(tf.constant([[0.3] * 4 + [2.0] * 4])).distribution
     np.testing.assert_allclose([normal.loc, normal.scale], [[[0.3] * 4], [[2 / (1 + np.exp(-1)) + 0.1] * 4]], 1e-6)

@@ -130,7 +130,7 @@ def test_another_learner_trains_in_a_frozen_model(agent, tmp_path, frozen, movin
     moved = changed({name: value for name, value in source.items() if name.startswith("world_model")}, result)
     assert not any(name.startswith(frozen) for name in moved)
     assert not moving or any(name.startswith(moving) for name in moved)
-    assert result["behaviors.task.opt.steps"] == 2
+    assert result["behaviors.task.inner.opt.steps"] == 2
 
 
 def test_a_whole_agent_is_transferred(agent, tmp_path):

@@ -16,6 +16,7 @@ from dreamer.nets import Module
 from dreamer.nets.layers import Activated
 from dreamer.replay.store import Store
 from dreamer.run.data import training_sampler
+from dreamer.trajectory import Carry
 from tests.helpers import CONTINUOUS, IMAGE, VECTOR, changed, make_agent, metrics, random_batch, snapshot, stored_rows
 from tests.helpers import update as update_once
 
@@ -52,7 +53,7 @@ def tensors(agent):
 
 def imagine(agent):
     start = agent.world_model.observe(tensors(agent), agent.context.noise).features[:, 0]
-    return agent.world_model.imagine(agent.behaviors["task"]._imagined_policy, start, tf.zeros(4, tf.bool))
+    return agent.world_model.imagine(agent.behaviors["task"]._imagined_policy, Carry(start), tf.zeros(4, tf.bool))
 
 
 def test_no_kept_setting_is_left_out():
@@ -82,7 +83,7 @@ def test_a_command_of_theirs(tmp_path):
 @covers("seed")
 def test_seed():
     first, again, other = (snapshot(eager({"seed": seed})) for seed in (1, 1, 2))
-    assert not changed(first, again) and "world_model.rssm.gru.kernel" in changed(first, other)
+    assert not changed(first, again) and "world_model.rssm.core.gru.kernel" in changed(first, other)
 
 
 @covers("dmc_camera")

@@ -233,7 +233,7 @@ def test_each_suite_has_the_authors_protocol(suite, size, schedule, frames):
 def test_the_page_names_every_setting_in_which_the_two_agents_differ():
     page = (ROOT / "docs" / "dreamerv3.md").read_text()
     old, new = load_config(["dmc_vision"]), load_config(["dmc_vision", "dreamerv3"])
-    for key in (key for key in new if new[key] != old[key]):
+    for key in (key for key in new if new[key] != old[key] and key != "presets"):
         section, _, name = key.rpartition(".")
         spellings = key, f"*.{name}", f"*_opt.{name}" if section.endswith("_opt") else key
         assert any(f"`{spelling}`" in page or f"`{spelling} " in page for spelling in spellings), key

@@ -77,7 +77,7 @@ def test_nested_spaces_and_a_mask_go_through_act_and_the_serving_signature(tmp_p
         action, carried = policy.act(seen, carried, seen["action_mask"])
         assert_same(action, expected)
         assert_same([outputs["action_gear"], outputs["action_turn"], outputs["state"]], [expected, carried])
-        assert_same(carried, np.concatenate([*state, state.memory]))
+        assert_same(carried, np.concatenate(state))
     assert sum(weight.numpy().size for weight in policy.weights) < 1.1 * agent._agent.count()  # No optimiser's.
 
 

@@ -1,8 +1,9 @@
 """Graphs with a fixed signature, called with little overhead."""
 
 import contextlib
+import functools
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -22,7 +23,7 @@ class Compiled:
     def __init__(
         self, function: Callable, signature: tuple, xla: bool = False, in_order: bool = False, fast: bool = True
     ) -> None:
-        self._specs, self._fast = tf.nest.flatten(signature), fast
+        self._specs, self._fast, self.xla = tf.nest.flatten(signature), fast, xla
 
         def flat(*inputs: tf.Tensor) -> Any:
             outputs = function(*tf.nest.pack_sequence_as(signature, inputs))
@@ -51,13 +52,22 @@ class Compiled:
         inputs = [tf.zeros(spec.shape, spec.dtype) for spec in self._specs]
         return self._function.experimental_get_compiler_ir(*inputs)(stage=stage)
 
+    def rehearsal(self, variables: Iterable[tf.Variable], *inputs: Any) -> Callable[[], Any]:
+        """A call on copies of all its `variables`. It has XLA compile the program, and can run beside any other."""
+        graph = self.trace()
+        copies = {variable.handle.ref(): tf.Variable(variable).handle for variable in variables}
+        captured = [copies[x.ref()] if x.dtype == tf.resource else x for x in self._captured]
+        return functools.partial(graph._call_flat, self._tensors(inputs), captured)
+
     def __call__(self, *inputs: Any) -> Any:
-        flat = zip(tf.nest.flatten(inputs), self._specs, strict=True)
-        graph, tensors = self.trace(), [tf.convert_to_tensor(x, spec.dtype) for x, spec in flat]
+        graph, tensors = self.trace(), self._tensors(inputs)
         with self._with_options():
             if self._fast and hasattr(graph, "_call_flat"):
                 return graph._call_flat(tensors, self._captured)
             return graph(*tensors)
+
+    def _tensors(self, inputs: tuple) -> list[tf.Tensor]:
+        return [tf.convert_to_tensor(x, s.dtype) for x, s in zip(tf.nest.flatten(inputs), self._specs, strict=True)]
 
     @contextlib.contextmanager
     def _with_options(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from dreamer.backend.device import explaining_device_errors, select_device
 from dreamer.common.errors import UserError
+from dreamer.common.machine import usable_cores
 from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import EnvFactory
@@ -103,8 +104,10 @@ def _players(config: Config, agent: "Agent", launch: int) -> "tuple[Player, Play
 
 
 def _warm_up(config: Config, launch: Launch) -> None:
+    from dreamer.backend.compiled import Compiled
     from dreamer.run import warm_up
     from dreamer.run.devices import SplitUpdate
+    from dreamer.run.head_start import HeadStart
 
     agent, device = launch.agent, select_device(config)
     if device.gpu and device.xla:
@@ -117,6 +120,8 @@ def _warm_up(config: Config, launch: Launch) -> None:
     agent.set_step(steps := launch.saved.get("agent_steps", 0))  # It decides whether the explorer acts.
     for player in (launch.acting, launch.evaluating):
         player.refresh(steps)
+    if isinstance(agent.update, Compiled) and agent.update.xla and not device.xla and usable_cores() > 1:
+        agent.update = HeadStart(agent, agent.update)
     warm_up.warm_up_update(agent)
     if split:  # The warm-up has taken its update back on the first device alone.
         split.restart()

@@ -5,6 +5,7 @@ Every file names its own format, so a folder in which formats are mixed is whole
 """
 
 import itertools
+import os
 import re
 import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -177,7 +178,7 @@ def run_folder(
 
 def study_folder(folder: Path, spelled_out: Path) -> Path:
     """The folder of a study's variant, whose name had the text of any `env_kwargs` in it."""
-    return spelled_out if spelled_out.is_dir() and not folder.is_dir() else folder
+    return spelled_out if os.path.isdir(spelled_out) and not os.path.isdir(folder) else folder
 
 
 def _parts_of_name(name: str) -> tuple[list[str], list[str]]:

@@ -151,4 +151,4 @@ def test_a_graph_run_in_order_may_hold_large_sums():
 )
 @pytest.mark.skipif(bool(tf.config.list_logical_devices("GPU")), reason="a GPU always gets XLA")
 def test_a_cpu_gets_xla_only_where_it_repays(overrides, observation, compiled):
-    assert bool(make_agent("debug", overrides, observation).update._function._jit_compile) == compiled
+    assert make_agent("debug", overrides, observation).update.xla == compiled

@@ -118,7 +118,8 @@ def test_a_loaded_agent_carries_its_memory(tmp_path, learner, workers):
     [
         ("gym recurrent", {}, "has a memory already"),
         ("gym real_ppo recurrent", {"burn_in": 3}, "Set burn_in to 0"),
-        ("gym real_ppo recurrent gail", {}, "cannot teach a recurrent learner"),
+        ("gym real_ppo gail", {"recurrent": True}, "cannot teach a recurrent learner"),
+        ("gym real_ppo recurrent gail", {}, "recurrent and gail contradict each other"),
     ],
 )
 def test_a_contradiction_is_refused(presets, settings, message):

@@ -14,6 +14,7 @@ from dreamer.api.inference import parameters, prior_parameters
 from dreamer.api.packing import pack
 from dreamer.cli import evaluate
 from dreamer.replay.archive import EpisodeFile
+from dreamer.trajectory import Carry
 from tests.helpers import DATA, ROOT, make_agent, stored_rows
 
 RUNS = DATA / "release_1" / "runs"
@@ -74,7 +75,7 @@ def test_observing_follows_the_equations_across_chunks(tmp_path):
     agent = TrainedAgent(inner, tmp_path)
     found = agent.observe(episode)
 
-    deter = model.rssm.recur(model.rssm.state(found.features[:-1]), episode["action"][1:].astype(np.float32))
+    deter = model.rssm.recur(model.rssm._state(Carry(found.features[:-1])), episode["action"][1:].astype(np.float32))
     np.testing.assert_allclose(found.features[1:, latents.size :], deter, atol=1e-5)
     stats = model.rssm.posterior(deter, tf.constant(agent.encode(episode["state"][1:])))
     np.testing.assert_allclose(found.posterior[1:], latents._probs(stats), atol=1e-5)
@@ -133,7 +134,7 @@ def test_a_packed_run_acts_the_same_without_optimisers_or_paths(tmp_path):
     (run / "config.yaml").write_text(settings.replace(f"logdir: {load_agent(run).config.logdir}", f"logdir: {run}"))
     pack(run, tmp_path / "packed", "dreamer-train --seed 0")
     whole, packed = load_agent(run), load_agent(tmp_path / "packed")
-    assert (whole.config.logdir, packed.config.logdir) == (str(run), "run")
+    assert whole.config.logdir == str(run) and re.fullmatch("run#[0-9a-f]{6}", packed.config.logdir)
     assert np.array_equal(whole.act(np.ones(3))[0], packed.act(np.ones(3))[0])
     (path,) = (tmp_path / "packed" / "checkpoints").iterdir()
     assert not any("_opt." in name for name in np.load(path))

@@ -192,8 +192,8 @@ def test_the_ladder_leads_from_dreamerv2_to_the_dreamerv3_preset_and_changes_no_
     run_only = {key: configs[0][key] for key in ("task", "label", "logdir")}
     configs = [config.replace(run_only) for config in configs]
     assert configs[0] == load_config(["dmc_proprio"], run_only | {"steps": 550_000})
-    assert configs[-1] == load_config(["dmc_proprio", "dreamerv3"], run_only)
-    changes = [{key for key in new if new[key] != old[key]} for old, new in itertools.pairwise(configs)]
+    assert configs[-1] == load_config(["dmc_proprio", "dreamerv3"], run_only).replace({"presets": configs[-1].presets})
+    changes = [{key for key in new if new[key] != old[key]} - {"presets"} for old, new in itertools.pairwise(configs)]
     assert all(changes) and sum(map(len, changes)) == len(set().union(*changes))
     assert {config.steps * config.action_repeat for config in configs} == {1_100_000}
 
