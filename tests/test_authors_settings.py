@@ -1,5 +1,6 @@
 """Each setting that is kept from the authors' DreamerV2 does what it does there."""
 
+import dataclasses
 import itertools
 
 import numpy as np
@@ -219,7 +220,7 @@ def test_actor_loss():
         "both": 0.9 + 0.7 * reinforce,
     }.items():
         config = agent.config.replace({"actor_grad": gradient, "actor_grad_mix": 0.3, "actor_ent": 0.5})
-        loss, _ = ActorCritic(setup._replace(config=config)).actor_loss(trajectory, value, returns)
+        loss, _ = ActorCritic(dataclasses.replace(setup, config=config)).actor_loss(trajectory, value, returns)
         assert float(loss) == pytest.approx(-objective - 0.5 * entropy, abs=1e-4)
 
 
