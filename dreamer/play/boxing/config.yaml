@@ -1,7 +1,8 @@
+acting: auto
 action_bounds: [0.0, 0.0]
 action_mask: auto
 action_repeat: 4
-actor: {act: silu, norm: first, layers: 2, units: 128, dist: normal, min_std: 0.1, output_scale: 0.01, exact_gradient: false, saturation_cost: 0.01, epsilon: 0.05, log_barrier: true, eval_sample: discrete, eval_temperature: 0.5}
+actor: {act: silu, norm: first, layers: 2, units: 128, dist: normal, min_std: 0.1, output_scale: 0.01, saturation_cost: 0.01, epsilon: 0.05, noise_correlation: 0.0, log_barrier: true, eval_sample: discrete, eval_temperature: 0.5}
 actor_ent: 0.0007
 actor_ent_target: 0.5
 actor_grad: auto
@@ -9,19 +10,11 @@ actor_grad_mix: 0.1
 actor_opt: {opt: adam, lr: 0.001, eps: 1e-05, clip: 100.0, agc: 0.0, wd: 1e-06, warmup: 0}
 agent: dreamer
 allow_changes: false
-apex:
-  act: elu
-  norm: first
-  layers: 1
-  units: 512
-  n_step: 3
-  target_every: 2500
-  epsilon: 0.4
-  epsilon_spread: 7.0
-  opt: {opt: adam, lr: 6.25e-05, eps: 1e-07, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
+apex: {n_step: 3, target_every: 2500, epsilon: 0.4, epsilon_spread: 7.0}
 arrival_reward: false
 atari_all_actions: false
 atari_grayscale: true
+atari_lives: false
 atari_noops: 30
 atari_sticky: 0.25
 barlow: {scale: 0.05, redundancy: 0.0005}
@@ -32,16 +25,7 @@ clip_rewards: tanh
 critic: {act: silu, norm: first, layers: 2, units: 128, dist: mse, zero_init: true}
 critic_opt: {opt: adam, lr: 0.002, eps: 1e-05, clip: 100.0, agc: 0.0, wd: 1e-06, warmup: 0}
 dataset: {batch: 20, length: 12}
-ddpg:
-  act: elu
-  norm: first
-  layers: 2
-  units: 256
-  n_step: 3
-  noise: 0.2
-  target_rate: 0.01
-  actor_opt: {opt: adam, lr: 0.0003, eps: 1e-07, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
-  critic_opt: {opt: adam, lr: 0.001, eps: 1e-07, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
+ddpg: {n_step: 3, noise: 0.2}
 decoder:
   act: silu
   norm: none
@@ -55,6 +39,7 @@ decoder:
   loss: gaussian
   pixel_weight: 0.25
   vector_weight: 40.0
+  category_weight: 1.0
 demos: ''
 device: auto
 devices: 1
@@ -94,12 +79,12 @@ envs: 8
 episodes_from: ''
 eval_eps: 4
 eval_every: 50000
-eval_time_limit: 10000
+eval_time_limit: 0
 expl_until: 0
 explore: none
 explore_behavior: ''
 fast: true
-format: 2
+format: 3
 frame_stack: 1
 freeze: []
 grad_heads: [decoder, reward, discount]
@@ -114,10 +99,22 @@ infer_kinds: true
 init: glorot
 init_from: ''
 init_parts: world_model
+intrinsic: none
+intrinsic_scale: 0.1
 jit: true
 keep_checkpoints: 3
 kl: {free: 0.0, free_per_step: false, terms: balanced, balance: 0.94, dynamics: 1.0, representation: 0.1}
 label: atari-small
+learner:
+  act: elu
+  norm: first
+  layers: 4
+  units: 400
+  join_act: relu
+  opt: {opt: adam, lr: 0.0002, eps: 1e-05, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
+  actor_lr: 0.0001
+  target_rate: 0.05
+  reward_scale: 0.1
 log_every: 2000
 log_keys_max: ^$
 log_keys_mean: ^$
@@ -130,82 +127,22 @@ mask_head: {act: elu, norm: none, layers: 1, units: 128}
 max_minutes: 0.0
 mlflow: ''
 model_opt: {opt: adam, lr: 0.002, eps: 1e-05, clip: 1000.0, agc: 0.0, wd: 1e-06, warmup: 0}
-mpo:
-  act: elu
-  norm: first
-  layers: 2
-  units: 64
-  reward_scale: 0.1
-  trace: 0.9
-  target_rate: 0.2
-  policy_every: 10
-  states: 512
-  samples: 10
-  epsilon: 0.1
-  epsilon_penalty: 0.001
-  epsilon_mean: 0.05
-  epsilon_std: 0.0001
-  epsilon_discrete: 0.004
-  min_std: 0.1
-  entropy: 0.5
-  dual_lr: 0.03
-  actor_opt: {opt: adam, lr: 0.002, eps: 1e-05, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
-  critic_opt: {opt: adam, lr: 0.002, eps: 1e-05, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
+mpo: {policy_every: 10, states: 512, samples: 10, epsilon: 0.1, epsilon_penalty: 0.001, epsilon_mean: 0.05, epsilon_std: 0.0001, epsilon_discrete: 0.004, min_std: 0.1, entropy: 0.5, dual_lr: 0.03}
 mppi: {horizon: 5, rounds: 3, samples: 64, proposals: 16, elites: 12, temperature: 0.5, min_std: 0.05, max_std: 1.0, min_chance: 0.05}
 normalize_rewards: true
 objective: reconstruction
 offline: false
-on_policy:
-  act: elu
-  norm: none
-  layers: 1
-  units: 64
-  share_encoder: false
-  start_std: 0.7
-  reward_scale: 1.0
-  gae_lambda: 0.95
-  entropy: 0.0
-  value_scale: 0.5
-  epochs: 10
-  minibatches: 8
-  opt: {opt: adam, lr: 0.0003, eps: 1e-05, clip: 0.5, agc: 0.0, wd: 0.0, warmup: 0}
-plan: false
+on_policy: {share_encoder: false, start_std: 0.7, entropy: 0.0, value_scale: 0.5, epochs: 10, minibatches: 8}
 ppo: {clip: 0.2}
 precision: float32
 pred_discount: true
 prefill: 4000
-preset_version: 2
+presets: [atari, recipe, small]
 pretrain: 100
-qrdqn:
-  act: elu
-  norm: first
-  layers: 2
-  units: 128
-  n_step: 8
-  quantiles: 16
-  reward_scale: 0.1
-  target_rate: 0.05
-  double: true
-  dueling: true
-  gap_correction: true
-  advantage_learning: 0.5
-  epsilon: 0.05
-  epsilon_imagined: 0.1
-  opt: {opt: adam, lr: 0.001, eps: 1e-05, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
-qtopt:
-  act: elu
-  norm: none
-  layers: 2
-  units: 64
-  n_step: 3
-  samples: 60
-  elites: 6
-  refits: 2
-  epsilon: 0.2
-  target_rate: 0.02
-  lag: 50
-  opt: {opt: adam, lr: 0.001, eps: 1e-07, clip: 40.0, agc: 0.0, wd: 0.0, warmup: 0}
+qrdqn: {n_step: 8, quantiles: 16, double: true, dueling: true, gap_correction: true, advantage_learning: 0.5, epsilon: 0.05, epsilon_imagined: 0.1}
+qtopt: {n_step: 3, samples: 60, elites: 6, refits: 2, epsilon: 0.2, lag: 50}
 ray: {address: '', envs_per_worker: 1, steps: 32, cpus: 1.0}
+read_text: false
 recurrent: false
 render_size: [64, 64]
 replay: {capacity: 2000000, max_gb: 8.0, keep_files: true, pick: rows, prioritize_ends: true, prioritize_rewards: 0.25, alpha: 0.6, beta: 0.4, states: true, fresh_first: false}
@@ -213,9 +150,11 @@ replay_critic: 0.3
 return_norm: true
 reward_from_deter: true
 reward_head: {act: silu, norm: none, layers: 1, units: 128, dist: mse, zero_init: false}
-rssm: {act: silu, norm: none, core: gru, latents: auto, hidden: 128, deter: 192, stoch: 32, discrete: 4, modes: 1, unimix: 0.01, layer_norm: true, blocks: 1, prior_layers: 1, ensemble: 1}
-save_every: 600.0
+rssm: {act: silu, norm: none, core: gru, latents: auto, hidden: 128, deter: 192, stoch: 32, discrete: 4, modes: 1, unimix: 0.01, layer_norm: true, blocks: 1, prior_layers: 1, posterior_reads_h: always}
+save_every: 0.0
+search: {simulations: 16, candidates: 4}
 seed: 1
+sequence_model: rssm
 shrink_images: 1
 slow_critic: target
 slow_target_fraction: 0.2
@@ -239,4 +178,4 @@ worker_timeout: 300.0
 workers: inline
 world_model: rssm
 xla: auto
-key_checksum: '65ab40e6'
+key_checksum: '2b831704'
