@@ -32,7 +32,7 @@ class SameForAllWindows:
 
 def batches(agent):
     """Windows that differ in scale and in their endings, so that a statistic of half a batch is not that of all."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(1)
     while True:
         batch = {}
         for key, spec in agent.batch_signature().items():
