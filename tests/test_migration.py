@@ -151,23 +151,13 @@ def test_stored_runs_are_scored_reported_and_started_from(unpack):
     unpack("release_1")
     assert evaluate.main(["runs/mixed", "--episodes", "1", "--best"]) == 0
     assert report.main(["runs", str(DATA / "release_2/runs/v2"), str(DATA / "run_format_1"), "--out", "report"]) == 0
-    flags = (
-        "--config_file runs/vectors/config.yaml --behavior ppo --init_from runs/vectors --episodes_from runs/vectors"
-    )
+    source = "--config_file runs/vectors/config.yaml --init_from runs/vectors --episodes_from runs/vectors"
     frozen = "--freeze world_model.encoder world_model.rssm world_model.decoder world_model.scaling"
-    assert (
-        train.main(
-            [
-                *flags.split(),
-                *frozen.split(),
-                *["--steps", "20", "--eval_eps", "0", "--jit", "False", "--logdir", "new"],
-            ]
-        )
-        == 0
-    )
-    assert read_config(Path("new")).rssm.discrete == 0  # That release's latents, which today's presets do not have.
+    short = "--behavior ppo --steps 20 --eval_eps 0 --jit False --logdir new"
+    assert train.main(f"{source} {frozen} {short}".split()) == 0
+    assert not read_config(Path("new")).infer_kinds  # As in that release, and unlike today's default.
 
 
 def test_a_new_run_from_an_earlier_runs_episodes_gets_todays_presets(unpack):
     unpack("release_1")
-    assert resolved(["--configs", "gym", "--task", "Pendulum-v1", "--episodes_from", "runs/vectors"]).rssm.discrete == 4
+    assert resolved(["--configs", "gym", "--task", "Pendulum-v1", "--episodes_from", "runs/vectors"]).infer_kinds

@@ -32,6 +32,9 @@ class Block(Module):
         keys, values = tf.split(window, 2, -1)
         scores = tf.cast(tf.einsum("btd,btkd->btk", self.query(x), keys), tf.float32) / x.shape[-1] ** 0.5
         weights = tf.nn.softmax(tf.where(valid, scores + self.age_bias, -1e9))
+        # The model would look up a memory only on the step that it has to predict from it, which is too late to act on.
+        # So every h also gets the mean of its window.
+        weights += tf.nn.softmax(tf.where(valid, 0.0, -1e9))
         x += tf.einsum("btk,btkd->btd", tf.cast(weights, x.dtype), values)
         return x + tf.cast(self.mlp(x), x.dtype)
 

@@ -11,6 +11,7 @@ from dreamer.agents.model_based import Dreamer
 from dreamer.backend.device import select_device
 from dreamer.run import loop
 from dreamer.run.pipeline import Batches
+from dreamer.run.saving import Saver
 from tests.helpers import IMAGE, make_agent, metrics
 
 pytestmark = [pytest.mark.gpu, pytest.mark.slow]
@@ -55,6 +56,7 @@ def test_between_logs_only_actions_leave_the_device_and_nothing_is_traced_again(
         return found
 
     monkeypatch.setattr(loop, "LOG_SECONDS", 1e9)
+    monkeypatch.setattr(Saver, "save_if_due", lambda _: None)  # Like a log, a checkpoint has to read the device.
     monkeypatch.setattr(Batches, "next", batch)
     monkeypatch.setattr(EagerTensor, "_numpy", lambda self: events.append(tuple(self.shape)) or numpy(self))
     monkeypatch.setattr(Dreamer, "learn", lambda *arguments: events.append("trace") or learn(*arguments))

@@ -41,6 +41,7 @@ def test_it_remembers_a_cue_when_it_acts_plans_imagines_and_observes(tmp_path):
         "env_kwargs.delay": 3,
         "rssm": {"deter": 32, "depth": 1, "context": 5},
         "imag_horizon": 4,
+        "train_every": 3,
         "eval_eps": 0,
     }
     agent = train_agent("tests.tasks:Cue", "gym", OWN | settings, steps=3500, logdir=tmp_path)
