@@ -81,6 +81,24 @@ def test_nested_spaces_and_a_mask_go_through_act_and_the_serving_signature(tmp_p
     assert sum(weight.numpy().size for weight in policy.weights) < 1.1 * agent._agent.count()  # No optimiser's.
 
 
+def test_keys_that_are_no_names_of_tensors_are_exported(tmp_path):
+    space = Dict({key: Box(-1, 1, (2,)) for key in ("Arm speed", "Arm-speed", "größe", "0.5 (m/s)")}, seed=0)
+    agent = TrainedAgent(make_agent(observation=space, action=Dict({"left wheel": Box(-1, 1, (1,))})), tmp_path)
+    agent.export(tmp_path / "policy")
+    policy, served = (tf.saved_model.load(tmp_path / "policy") for _ in range(2))
+    seen, state, serve = space.sample(), policy.initial_state(), served.signatures["serving_default"]
+    expected = agent.act(seen)[0]
+    assert_same(policy.act(seen, state)[0], expected)
+    names = {
+        "Arm speed": "Arm_20speed",
+        "Arm-speed": "Arm_2dspeed",
+        "größe": "gr_f6_dfe",
+        "0.5 (m/s)": "0_2e5_20_28m_s_29",
+    }
+    flat = {f"observation_{names[key]}": tf.constant(value) for key, value in seen.items()}
+    assert_same(serve(**flat, state=state)["action_left_20wheel"], expected["left wheel"])
+
+
 @pytest.mark.parametrize(
     ("space", "kind", "tolerance"),
     [

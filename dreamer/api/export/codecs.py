@@ -1,5 +1,6 @@
 """`envs/fields.py` and `envs/actions.py` as TensorFlow operations, without their checks of the values."""
 
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -14,6 +15,11 @@ from dreamer.envs.nesting import NUMERIC, Path, bounds, joined, leaves, lookup
 from dreamer.envs.text import BITS, MULTIPLIER, PRIME, TextField, is_text
 
 
+def tensor_name(path: Path) -> str:
+    """TensorFlow takes only letters, digits and underscores. Any other character is spelled by its code."""
+    return re.sub(r"\W", lambda match: f"_{ord(match[0]):x}", joined(path), flags=re.ASCII)
+
+
 def observation_specs(space: spaces.Space, read: Collection[Path], path: Path = ()) -> Any:
     """The nest of tensors that an observation is. Entries without numbers are left out, except text that is `read`."""
     if isinstance(space, spaces.Dict):
@@ -21,7 +27,7 @@ def observation_specs(space: spaces.Space, read: Collection[Path], path: Path = 
         return {name: spec for name, spec in specs.items() if spec is not None}
     if isinstance(space, spaces.Tuple):
         return tuple(observation_specs(child, read, (*path, index)) for index, child in enumerate(space))
-    name = joined(("observation", *path))
+    name = tensor_name(("observation", *path))
     if is_text(space) and path in read:
         return tf.TensorSpec((), tf.string, name)
     return tf.TensorSpec(space.shape, space.dtype, name) if isinstance(space, NUMERIC) else None

@@ -8,11 +8,11 @@ import tensorflow as tf
 
 from dreamer.acting.mppi import Mppi
 from dreamer.agents.base import Agent
-from dreamer.api.export.codecs import decode_action, encode_field, observation_specs
+from dreamer.api.export.codecs import decode_action, encode_field, observation_specs, tensor_name
 from dreamer.common.errors import UserError
 from dreamer.common.files import new_folder
 from dreamer.common.shapes import MASK
-from dreamer.envs.nesting import joined, leaves, lookup
+from dreamer.envs.nesting import leaves, lookup
 from dreamer.nets import nests
 
 
@@ -51,7 +51,7 @@ def _module(agent: Agent) -> tuple[tf.Module, dict[str, Any]]:
     def serve(*inputs: Any) -> dict[str, tf.Tensor]:
         action, state = module.act(*inputs)
         paths = [path for path, _ in leaves(spaces.action_space)]
-        return {joined(("action", *path)): lookup(action, path) for path in paths} | {"state": state}
+        return {tensor_name(("action", *path)): lookup(action, path) for path in paths} | {"state": state}
 
     module = tf.Module()
     module.act = tf.function(act, input_signature=specs, autograph=False)
