@@ -66,7 +66,9 @@ class ModelFree(Agent):
 
         # Acting once shows which extras the replay has to keep.
         blank = {key: tf.zeros(spec.shape, spec.dtype) for key, spec in self._policy_signature(1)[0].items()}
+        unused = self.noise["train"].state.numpy()
         extras = self.act("task", "train", blank, self.initial_state(1))[2]
+        self.noise["train"].reset(unused)
         stored = [(f"extras/{name}", np.float32, tuple(value.shape[1:])) for name, value in extras.items()]
         self.row_type = np.dtype([*self.row_type.descr, *stored])
 
