@@ -45,6 +45,9 @@ def _why_unknown(key: str, declared: Mapping[str, Setting]) -> str:
     if re.fullmatch(AUTHORS_ONLY, key):
         return f"{key} belongs to the authors' DreamerV2. See docs/from-dreamerv2.md for what replaces it."
     section, _, name = key.partition(".")
-    if section in LEARNER_SECTIONS and f"learner.{name}" in declared:
-        return f"Unknown setting {key}. Did you mean learner.{name}?"
-    return f"Unknown setting {key}.{suggest(key, declared) or ' Search for it with --help WORD.'}"
+    shown = [other for other, field in declared.items() if not field.hidden]
+    if section in LEARNER_SECTIONS:  # The actor-critic's settings have similar names, and would have no effect.
+        shown = [other for other in shown if other.startswith((f"{section}.", "learner."))]
+        if f"learner.{name}" in shown:
+            return f"Unknown setting {key}. Did you mean learner.{name}?"
+    return f"Unknown setting {key}.{suggest(key, shown) or ' Search for it with --help WORD.'}"
