@@ -53,7 +53,7 @@ def check(request, monkeypatch, tmp_path):
         means = []
 
         def solved(line):
-            if "eval_mean_return" in line and line["agent_steps"] >= settings["steps"] / 6:
+            if line.get("eval_episodes") == 40:  # A run's first look is a single episode.
                 means.append(line["eval_mean_return"])
             return bool(means) and means[-1] >= score
 
