@@ -37,6 +37,7 @@ class Agent(Module):
     intrinsic: IntrinsicReward | None
     reward_scaling: RewardScaling
     stored_state_size = 0  # Of the entries that the replay keeps beside its rows.
+    entries: Callable[[Arrays], tf.Tensor]  # Those entries [B, T, S] along a batch, without learning from it.
     no_video_reason: str | None = None  # Why a task with images gets no video of predictions.
     first_errors: Callable[[Arrays], np.ndarray] | None = None  # First priorities, from consecutive new rows.
 

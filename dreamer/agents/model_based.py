@@ -62,6 +62,7 @@ class Dreamer(Agent):
             self.no_video_reason = f"Predictions get no video: --objective {config.objective} has no decoder."
         unweighted = {key: spec for key, spec in self.batch_signature().items() if key != "replay/weight"}
         self._report = self.compile(self._draw_report, unweighted)
+        self.entries = self.compile(self._entries, unweighted)
 
     def initial_carry(self, batch: int) -> Carry:
         return self.world_model.initial(batch)
@@ -139,6 +140,9 @@ class Dreamer(Agent):
             last=swap_time(batch["is_last"]),
             weight=swap_time(window_weights(batch) * tf.cast(~batch["is_first"], tf.float32)),
         )
+
+    def _entries(self, batch: Tensors) -> tf.Tensor:
+        return self.world_model.entry(self.world_model.observe(batch, self.noise["report"]).carry())
 
     def _draw_report(self, batch: Tensors) -> tuple[Tensors, tf.Tensor | None, Tensors]:
         model, noise = self.world_model, self.noise["report"]

@@ -1,6 +1,8 @@
 """From a config to its replay: the store, the episodes that it starts with, and the samplers."""
 
+import itertools
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +16,7 @@ from dreamer.replay.priorities import Prioritized
 from dreamer.replay.rewarded import Rewarded
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
+from dreamer.replay.sweep import Sweep
 from dreamer.replay.transitions import Queue, TransitionSampler
 from dreamer.storage.run_folder import task_differences
 from dreamer.storage.stored_config import has_config, read_config
@@ -46,6 +49,14 @@ def build_store(config: Config, agent: "Agent") -> Store:
             print(f"{other}. Its episodes teach the model's dynamics, and neither rewards nor endings.", flush=True)
         fill_store(store, Path(config.episodes_from).expanduser(), agent.spaces, own_task=not other)
     return store
+
+
+def infer_states(config: Config, agent: "Agent", store: Store, stop: Callable[[], bool]) -> None:
+    """States are not saved. A trained model would take windows without them for new episodes, and unlearn."""
+    print(f"Inferring the latent states of {store.steps:,} stored steps.", flush=True)
+    sweep = Sweep(store, config.dataset.batch, config.dataset.length)
+    for plan in itertools.takewhile(lambda _: not stop(), sweep.plans()):
+        sweep.write_back(plan, {"states": agent.entries(sweep.decode(plan))})
 
 
 def _other_task(config: Config) -> str | None:

@@ -39,6 +39,8 @@ def wire(
     imported = store.steps
     archive = Archive(store, folder / "episodes", config.replay.keep_files)
     archive.load()
+    if store.states and store.steps and (launch.saved.get("updates") or config.init_from):
+        data.infer_states(config, agent, store, stop)
     counters, redone = resume(config, launch.saved, float(agent.progress), archive, clock)
     collector = _collector(config, launch, archive, counters, stop)
     sampler = data.training_sampler(config, agent, store, derive_seed(config, "batches", number))

@@ -5,11 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dreamer import train_agent
 from dreamer.replay.archive import Archive
 from dreamer.replay.priorities import Prioritized
 from dreamer.replay.rewarded import Rewarded
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
+from dreamer.replay.sweep import Sweep
 
 ROW = np.dtype([("id", int), ("reward", np.float32), ("is_first", bool), ("is_last", bool)])
 
@@ -124,3 +126,29 @@ def test_priorities_work_with_more_streams_than_the_capacity_has_chunks(told):
             assert ids.min() >= time - 130 and all(stream.stop == time + 1 for stream in store.streams.values())
         held.append(store.steps)
     assert told == 1 or 1500 < min(held[50:]) <= max(held) <= 2000
+
+
+@pytest.mark.parametrize("lengths", [(150, 77), (3,), (40, 2, 9)])
+def test_a_sweep_gives_every_row_a_state_and_starts_blind_only_once_in_each_place(lengths):
+    row_type = np.dtype([("row", np.float32), ("is_first", bool), ("is_last", bool)])
+    store, blind = Store(row_type, 1000, 1e9, state_size=1), 0
+    for name, length in enumerate(lengths):
+        store.add(str(name), np.array([(row, row == 0, False) for row in range(length)], row_type))
+    sweep = Sweep(store, 4, 5)
+    for plan in sweep.plans():
+        batch = sweep.decode(plan)
+        blind += np.sum(batch["is_first"][:, 0] & (batch["row"][:, 0] > 0))
+        sweep.write_back(plan, {"states": batch["row"][..., None]})
+    for stream in store.streams.values():
+        assert [store.state_before(stream, row + 1)[0] for row in range(stream.stop)] == list(range(stream.stop))
+    assert blind < 4
+
+
+def test_a_resumed_run_trains_on_no_window_without_its_state(tmp_path, monkeypatch):
+    settings = {"logdir": tmp_path, "eval_eps": 0, "log_keys_video": [], "jit": False, "train_every": 50}
+    train_agent("Pendulum-v1", "gym debug", settings)
+    plans, write_back = [], Sampler.write_back
+    monkeypatch.setattr(Sampler, "write_back", lambda *given: plans.append(given[:2]) or write_back(*given))
+    train_agent("Pendulum-v1", "gym debug", settings, steps=300)
+    states = np.concatenate([plan.states for sampler, plan in plans if not isinstance(sampler, Sweep)])
+    assert len(states) == 8 and np.isfinite(states).all()
