@@ -68,7 +68,7 @@ def check(request, monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("presets", "task", "steps", "score", "settings"),
     [
-        ("gym", "Memory", 3000, 0.9, {}),
+        ("gym", "Memory", 5000, 0.9, {}),  # By its seed, it finds the cue after 2,500 to 4,000 steps.
         ("gym", "Lopsided", 4000, 8, {}),
         ("gym", "MixedActions", 15_000, 8.5, {}),
         ("gym", "Offers", 3000, 8.5, {}),
