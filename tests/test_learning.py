@@ -74,7 +74,7 @@ def check(request, monkeypatch, tmp_path):
         ("gym", "Offers", 3000, 8.5, {}),
         ("gym", "Spot", 3000, 9, {}),
         ("gym mpo", "Lopsided", 4000, 8, {}),
-        ("gym qrdqn", "Trap", 3000, 5, {}),
+        ("gym qrdqn", "Trap", 3000, 5.25, {}),  # Always waiting gets 5.
         ("gym qrdqn", "Offers", 3000, 8.5, {}),
         ("defaults", "Spot", 6000, 9, PAPER),
         ("gym r2dreamer", "Spot", 4500, 9, SHORT_V3),
