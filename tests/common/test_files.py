@@ -20,6 +20,9 @@ def command():
             (opened / "half").touch()
         signal.raise_signal(int(sys.argv[3]))
 
+# A shell or nohup may have started the tests with these ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 sys.exit(errors.exit_status(command))
 """
 

@@ -26,7 +26,7 @@ def test_training_quietly_on_an_env_from_the_working_directory_then_evaluating(t
     flags = ["--configs", "gym", "debug", "qrdqn", "--task", "mine:Mine-v0"]
     result = run_script("dreamer/train.py", *flags, cwd=tmp_path)
     assert (result.returncode, result.stderr) == (0, "")
-    (run,) = tmp_path.glob("logdir/*/gym-debug-qrdqn/seed0")
+    (run,) = tmp_path.glob("logdir/*/gym-qrdqn-debug/seed0")
     assert f"tensorboard --logdir {run.relative_to(tmp_path)}" in result.stdout
     events = next(run.glob("events.*")).read_bytes()
     assert b"return_distribution" in events and b"eval_policy_render" in events
