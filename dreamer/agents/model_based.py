@@ -80,7 +80,7 @@ class Dreamer(Agent):
         """DreamerV2 steps the model and then imagines with its new weights. DreamerV3 takes all gradients first."""
         model, settings = self.world_model, self._settings
         model.scaling.adapt(batch)
-        model.reward_scaling.adapt(*known_rewards(batch))
+        model.reward_scaling.adapt(batch["reward"])
         batch = own_share(batch)
         with self.model_opt.tape() as tape:
             loss, observed, metrics = model.loss(batch)

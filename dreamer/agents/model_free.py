@@ -41,7 +41,9 @@ def stack_frames(frames: tf.Tensor, is_first: tf.Tensor, size: int) -> tf.Tensor
 
 
 def _stacked_shape(shape: Shape, size: int) -> Shape:
-    return Shape((*shape[:-1], size * shape[-1]), shape.kind, shape.classes * size, shape.cnn)
+    stacked = Shape((*shape[:-1], size * shape[-1]), shape.kind, shape.classes * size, shape.cnn)
+    stacked.wide, stacked.gaps = shape.wide, shape.gaps
+    return stacked
 
 
 class ModelFree(Agent):
@@ -84,8 +86,9 @@ class ModelFree(Agent):
         (features, states), action = tf.nest.map_structure(lambda x: goes_on * x, (carry, action))
         before, stacks = tf.split(features, [math.prod(shape) for shape in self._shapes.values()], -1), {}
         for (key, shape), old in zip(self._shapes.items(), before, strict=True):
-            frame = tf.cast(observation[key], tf.float32)
-            stacks[key] = tf.concat([tf.reshape(old, (-1, *shape))[..., frame.shape[-1] :], frame], -1)
+            frame = tf.cast(observation[key], tf.float64 if shape.wide else tf.float32)
+            older = tf.reshape(old, (-1, *shape))[..., frame.shape[-1] :]
+            stacks[key] = tf.concat([tf.cast(older, frame.dtype), frame], -1)
         seen, stored = self.scaling(stacks), {}
         if self._recurrence:
             seen, states = self._recurrence.advance(seen, states, action)

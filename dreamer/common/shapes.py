@@ -17,15 +17,18 @@ class Shape(tuple[int, ...]):
     ids        integers [H, W, C] or [C]        `classes[c]` one-hot entries each  cross-entropy
     binary     0 or 1, [H, W, C] or [D]         the same                           a Bernoulli
     discrete   float32 one-hot groups [D]       the same; `classes` per group      cross-entropy
-    vector     float32 [D]                      after `vector_transform`           squared error
+    vector     float [D]                        after `vector_transform`           squared error
     mask       0 or 1, [sum(choices)]           the same                           a Bernoulli
 
     A convolutional network reads the key if `cnn` is set. Otherwise it is flattened for an MLP.
+    A vector is stored as float64 if it is `wide`. With `gaps` it may hold NaN, which stands for a missing reading.
     """
 
     kind: Kind
     classes: tuple[int, ...]
     cnn: bool
+    wide = False
+    gaps = False
 
     def __new__(
         cls, sizes: Iterable[int], kind: Kind | None = None, classes: Iterable[int] = (), cnn: bool | None = None

@@ -29,7 +29,7 @@ def resize(image: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
 def stored_type(shape: Shape) -> type[np.generic]:
     if shape.kind == "ids":
         return np.uint8 if max(shape.classes) <= 256 else np.int32
-    return np.uint8 if shape.kind in ("pixels", "binary", "mask") else np.float32
+    return np.uint8 if shape.kind in ("pixels", "binary", "mask") else np.float64 if shape.wide else np.float32
 
 
 class Field:
@@ -82,7 +82,7 @@ class Field:
                 f"Observation {self.key} holds {largest:.3g}, which is too large to learn from in float32; "
                 f"the limit is {MAX_MAGNITUDE:g}. Clip it to the sensor's useful range."
             )
-        return np.array(value, np.float32, order="C")
+        return np.array(value, stored_type(self.shape), order="C")
 
     def _one_hot(self, value: np.ndarray) -> np.ndarray:
         low, high = bounds(self.space)

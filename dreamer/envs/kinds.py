@@ -108,7 +108,9 @@ def stored_shape(space: Any, kind: Any, stacked: bool = False, classes: Sequence
     """The shape before any shrinking. A ValueError says why the space cannot hold that kind."""
     categorical = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
     if kind == "vector":
-        return Shape((spaces.flatdim(space),))
+        shape = Shape((spaces.flatdim(space),))
+        shape.wide = not categorical and not np.can_cast(space.dtype, np.float32)  # It may read 1e8 plus or minus 1.
+        return shape
     if kind == "discrete" and categorical:
         counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
         return Shape((sum(counts),), kind, counts)

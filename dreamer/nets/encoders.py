@@ -10,7 +10,7 @@ from dreamer.common.shapes import Shapes
 from dreamer.nets import keys
 from dreamer.nets.context import Context
 from dreamer.nets.convolutions import PooledConv, StridedConv
-from dreamer.nets.layers import Mlp, layer_norms, leading
+from dreamer.nets.layers import Dense, Mlp, layer_norms, leading
 from dreamer.nets.module import Module
 from dreamer.nets.settings import EncoderSettings
 
@@ -96,6 +96,8 @@ class KeyedEncoder(Encoder):
             inputs = sum(shape.inputs for shape in self.vectors.values())
             self.mlp = Mlp(context, inputs, settings.mlp_layers, act=settings.act, norm=settings.norm)
             self.size += self.mlp.size
+            gaps = sum(shape.inputs for shape in self.vectors.values() if shape.gaps)
+            self.missing = Dense(context, gaps, self.mlp.size) if gaps else None
 
     def __call__(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
         parts, dtype = [], self._context.dtype
@@ -103,11 +105,16 @@ class KeyedEncoder(Encoder):
             image = tf.cast(tf.concat([inputs[key] for key in group], -1), dtype)
             parts.append(tf.reshape(net(tf.reshape(image, (-1, *image.shape[-3:]))), (*leading(image, 3), net.size)))
         if self.vectors:
-            flat = [
-                tf.reshape(inputs[key], (*leading(inputs[key], len(s)), s.inputs)) for key, s in self.vectors.items()
-            ]
-            parts.append(tf.cast(self.mlp(tf.concat(flat, -1)), dtype))
+            parts.append(self._embed_vectors(inputs))
         return tf.concat(parts, -1)
+
+    def _embed_vectors(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
+        """A missing reading enters the MLP as 0. A layer of its own tells the model that this was no reading."""
+        flat = {k: tf.reshape(inputs[k], (*leading(inputs[k], len(s)), s.inputs)) for k, s in self.vectors.items()}
+        missing = {key: tf.math.is_nan(flat[key]) for key, shape in self.vectors.items() if shape.gaps}
+        flat |= {key: tf.where(gone, 0.0, flat[key]) for key, gone in missing.items()}
+        embed = tf.cast(self.mlp(tf.concat(list(flat.values()), -1)), self._context.dtype)
+        return embed + self.missing(tf.concat(list(missing.values()), -1)) if self.missing else embed
 
 
 class StridedEncoder(KeyedEncoder):

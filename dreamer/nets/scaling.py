@@ -13,6 +13,13 @@ from dreamer.nets.smoothing import SmoothedPixels
 
 MIN_SIDE = 8  # The least that a CNN reads.
 CLIPS = {"identity": tf.identity, "tanh": tf.tanh, "sign": tf.sign}
+EXACT = "exact/"
+
+
+def in_float32(batch: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+    """A batch for losses to compute with. `Scaling` still finds all digits of its float64 observations."""
+    wide = {key: value for key, value in batch.items() if value.dtype == tf.float64}
+    return {**batch, **{key: tf.cast(x, tf.float32) for key, x in wide.items()}, **{EXACT + k: wide[k] for k in wide}}
 
 
 class Scaling(dict[str, transforms.Transform]):
@@ -25,7 +32,8 @@ class Scaling(dict[str, transforms.Transform]):
 
     def __call__(self, observation: Mapping[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """The inputs of an encoder, and the targets of a decoder."""
-        return {key: transform(tf.convert_to_tensor(observation[key])) for key, transform in self.items()}
+        exact = {key: observation.get(EXACT + key, observation[key]) for key in self}
+        return {key: transform(tf.convert_to_tensor(exact[key])) for key, transform in self.items()}
 
     def adapt(self, batch: Mapping[str, tf.Tensor]) -> None:
         for key, transform in self.items():
@@ -39,9 +47,10 @@ class RewardScaling(transforms.Transform):
         self.clip = CLIPS[settings.clip_rewards]
         self.size = transforms.Standardize(context, center=False) if settings.normalize_rewards else None
 
-    def adapt(self, reward: tf.Tensor, known: tf.Tensor | None = None) -> None:
+    def adapt(self, reward: tf.Tensor) -> None:
+        """A reward that is not known is NaN."""
         if self.size:
-            self.size.adapt(self.clip(reward), known)
+            self.size.adapt(tf.where(tf.math.is_nan(reward), reward, self.clip(reward)))
 
     def __call__(self, reward: tf.Tensor) -> tf.Tensor:
         return self.size(self.clip(reward)) if self.size else self.clip(reward)
@@ -76,7 +85,7 @@ def _transform(context: Context, shape: Shape, settings: ScalingSettings) -> tra
             pixels = _pixels(context, shape, settings)
             return transforms.Shrunk(settings.shrink_images, pixels) if settings.shrink_images > 1 else pixels
         case "map":
-            return transforms.StandardizeReadings(context, shape[-1:])
+            return transforms.StandardizeReadings(context, shape)
         case "mask":
             return transforms.Flags()
         case "ids" | "discrete" | "binary":
@@ -86,5 +95,5 @@ def _transform(context: Context, shape: Shape, settings: ScalingSettings) -> tra
                 return plain
             return transforms.WithBaseRates(context, plain, (*shape[:-1], shape.channels))
     if settings.vector_transform == "standardize":
-        return transforms.StandardizeReadings(context, tuple(shape))
+        return transforms.StandardizeReadings(context, shape)
     return transforms.Symlog() if settings.vector_transform == "symlog" else transforms.Transform()

@@ -141,6 +141,9 @@ def checkpoint(
         if former := next((former for former in _former_names(name) if former in arrays), None):
             renamed[former] = name
     arrays = {renamed.get(name, name): array for name, array in arrays.items()}
+    for scaling in (name.removesuffix("origin") for name in names if name.endswith(".origin") and name not in arrays):
+        if f"{scaling}mean" in arrays:  # Readings were measured from 0, and clipped.
+            arrays |= {f"{scaling}origin": np.zeros_like(arrays[f"{scaling}mean"]), f"{scaling}tail": np.array(0.0)}
     if meta.get("left_out"):
         optimizers = [name.removesuffix("skipped_in_a_row") for name in names if name.endswith(".skipped_in_a_row")]
         meta = {**meta, "left_out": optimizers}

@@ -11,7 +11,7 @@ from dreamer.config.parts import make_part
 from dreamer.nets import BinaryHead, Context, Decoder, Module
 from dreamer.nets.heads import scalar_head
 from dreamer.nets.layers import swap_time
-from dreamer.nets.scaling import RewardScaling, Scaling
+from dreamer.nets.scaling import RewardScaling, Scaling, in_float32
 from dreamer.nets.settings import ScalingSettings
 from dreamer.trajectory import Carry, Policy, Tensors, Trajectory
 from dreamer.world_model.latents import kl_loss
@@ -93,6 +93,7 @@ class WorldModel(Module):
 
     def loss(self, batch: Tensors) -> tuple[tf.Tensor, Observed, Tensors]:
         """The total loss of a batch [B, T, ...], what was observed, and metrics."""
+        batch = in_float32(batch)
         observed = self.observe(batch, self.context.noise)
         latents, scales, weight = self.rssm.latents, self._settings.loss_scales, window_weights(batch)
         losses = {

@@ -82,6 +82,7 @@ class Reconstruction(Objective):
             elif shape.kind == "binary":
                 terms = tf.nn.sigmoid_cross_entropy_with_logits(target, output)
             else:
+                target = tf.where(tf.math.is_nan(target), tf.stop_gradient(output), target) if shape.gaps else target
                 terms = tf.math.squared_difference(output, target)
             total = weight * tf.reduce_sum(terms, list(range(-len(shape), 0)))
             losses[key] = 0.5 * total + GAUSSIAN_CONSTANT * shape.inputs if self._is_gaussian(key) else total

@@ -22,13 +22,17 @@ def open_loop(model: WorldModel, batch: Tensors, noise: tf.random.Generator) -> 
     counted = tf.cast(tf.cumsum(tf.cast(batch["is_first"][:, seen:], tf.float32), 1) == 0, tf.float32)
 
     def mean(error: tf.Tensor) -> tf.Tensor:
-        per_row = tf.reduce_mean(error[:, seen:], list(range(2, error.shape.rank)))
-        return tf.reduce_sum(counted * per_row) / tf.reduce_sum(counted)
+        """A missing reading has an error of NaN, and is left out too."""
+        error, inner = error[:, seen:], list(range(2, error.shape.rank))
+        known = ~tf.math.is_nan(error)
+        total, count = (tf.reduce_mean(x, inner) for x in (tf.where(known, error, 0.0), tf.cast(known, tf.float32)))
+        return tf.reduce_sum(counted * total) / tf.reduce_sum(counted * count)
 
     videos, errors = {}, {"openl_reward_error": mean(model.reward_error(features, batch))}
     decoded = model.decode(features) if model.decoder else {}
     for key, predicted in decoded.items():
-        difference = tf.cast(predicted, tf.float32) - tf.cast(batch[key], tf.float32)
+        exact = tf.float64 if model.shapes[key].wide else tf.float32
+        difference = tf.cast(tf.cast(predicted, exact) - tf.cast(batch[key], exact), tf.float32)
         wrong = tf.sign(difference) if model.shapes[key].kind == "ids" else difference
         errors[f"openl_{key}_error"] = mean(tf.abs(wrong))
         if model.shapes[key].kind == "pixels":

@@ -170,12 +170,48 @@ def test_every_pixel_reaches_the_embedding(size, kind):
 
 @pytest.mark.parametrize("when", [0, 3])
 def test_a_rare_outlier_leaves_the_other_readings_their_scale(when):
-    transform, random = StandardizeReadings(Context(), (2,)), np.random.default_rng(0)
+    transform, random = StandardizeReadings(Context(), Shape((2,))), np.random.default_rng(0)
     for index in range(6):
         x = random.normal(5, [1, 100], (16, 16, 2)).astype(np.float32)
         x[:2, 3, 0] = 1e14 if index == when else 5
         transform.adapt(x)
     assert 0.1 < transform(x).numpy()[..., 0].std() < 1.1 and 0.9 < transform(x).numpy()[..., 1].std() < 1.1
+
+
+def readings(values, **attributes):
+    """A transform that has adapted to each of the batches `values` [batches, B, T, D]."""
+    shape = Shape(values.shape[-1:])
+    vars(shape).update(attributes)
+    transform = StandardizeReadings(Context(), shape)
+    for batch in values:
+        transform.adapt(batch)
+    return transform
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e-12, 0), (1e9, 0), (1, 5e6), (1, -1e8), (1e-6, 100), (1e-3, 1.7e9)])
+def test_neither_the_unit_nor_the_offset_of_a_reading_changes_what_networks_see(unit, offset):
+    x = np.random.default_rng(0).normal(size=(4, 8, 12, 2))
+    transform = readings(unit * x + offset, wide=True)
+    seen = transform(unit * x[0] + offset)
+    assert seen.numpy() == pytest.approx(readings(x, wide=True)(x[0]).numpy(), abs=0.02)
+    assert (transform.invert(seen).numpy() - offset) / unit == pytest.approx(x[0], abs=0.02)
+
+
+def test_rare_readings_of_a_quiet_sensor_stay_apart():
+    x = np.random.default_rng(0).normal(0, 1e-4, (20, 20, 12, 1)).astype(np.float32)
+    x[::3, 0, 0] = 2
+    transform, bumps = readings(x), np.float32([[0.01], [1], [2], [3]])
+    assert np.diff(transform(bumps).numpy()[:, 0]).min() > 0.3 and np.abs(transform(bumps)).max() < 25
+    assert transform.invert(transform(bumps)).numpy() == pytest.approx(bumps, rel=1e-3)
+
+
+def test_missing_readings_leave_the_statistics_alone():
+    x = np.random.default_rng(0).normal(1e4, 3, (6, 20, 12, 2)).astype(np.float32)
+    x[:2, ..., 0] = x[:, :, 2:, 0] = np.nan
+    seen = readings(x, gaps=True)(x).numpy()
+    assert np.array_equal(np.isnan(seen), np.isnan(x))
+    assert np.nanmean(seen, (0, 1, 2)) == pytest.approx([0, 0], abs=0.01)
+    assert np.nanstd(seen, (0, 1, 2)) == pytest.approx([1, 1], abs=0.05)
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def encode_field(field: Field, observation: Any) -> tf.Tensor:
     if shape.kind in ("vector", "discrete"):
         flat = tf.reshape(value, (-1,))
         if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            return tf.cast(flat, tf.float32)
+            return tf.cast(flat, stored_type(shape))
         low, high = (np.ravel(bound).astype(np.int64) for bound in bounds(space))
         counts = high - low + 1
         ones = tf.cast(flat, tf.int64) - low + np.cumsum(counts) - counts
