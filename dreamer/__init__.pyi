@@ -4,11 +4,13 @@ from .common.callbacks import Callback
 from .common.errors import Interrupted, UserError
 from .config import Config, Settings, setting
 from .config.loading import load_config
+from .data.dataset import Dataset
 from .replay.stored_episodes import load_episodes
 
 __all__ = [
     "Callback",
     "Config",
+    "Dataset",
     "Inference",
     "Interrupted",
     "Prediction",

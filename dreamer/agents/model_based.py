@@ -100,6 +100,8 @@ class Dreamer(Agent):
 
         Returns metrics, and any gradient that the task's behaviour has for their features.
         """
+        if not self.spaces.reading.rewarded:  # Data without rewards teach the model alone.
+            return {}, None
         every = self._settings.imag_every
         rows = slice(every - 1, None, every)
         start, is_terminal = tf.nest.map_structure(

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from dreamer.cli.data import COLUMNS, TIMEZONE
 from dreamer.common.errors import UserError, suggest
 from dreamer.config import Config, Settings
 from dreamer.config.flags import parse_flags
@@ -21,6 +22,7 @@ Trains an agent. The same command again resumes its run, and so does --logdir RU
 
   dreamer-train --configs atari --task Breakout
   dreamer-train --configs gym mpo --task Pendulum-v1 --steps 3e4 --seed 1
+  dreamer-train --configs gym --data logs.csv --observations soc price --actions power    (see --help data)
 
 Presets, in any order. --config_file adds your own, which apply after these, and flags come last.
 {presets}
@@ -30,6 +32,14 @@ The usual settings, with the values that the named presets give them:
 
 --help GROUP shows a group's settings, --help WORD searches them, and --help all lists every one. The groups:
 {groups}"""
+DATA = """\
+Training on data alone. See docs/data.md.
+  --data DATA                      a CSV or Parquet file, a Minari id or a run folder, in the place of --task
+  --reward MODULE:FUNCTION         gives each step its reward, from its observation and its action
+
+For a table:
+  --action_bounds LOW HIGH         makes all actions continuous within these, and not within their logged values
+"""
 USUAL = (
     *("task", "seed", "steps", "max_minutes", "logdir", "label", "eval_every", "eval_eps", "envs", "workers"),
     *("env_kwargs", "time_limit", "action_repeat", "discount", "train_every", "init_from", "episodes_from"),
@@ -42,6 +52,9 @@ def help_text(argv: Sequence[str] = (), topic: str = "") -> str:
     configs, config_file, overrides = parse_flags(argv)
     request = read_request(configs, overrides, config_file)
     config, own = unchecked_config(request), own_groups(stack(request).entries)
+    if topic.lower() == "data":
+        flags = {f"{name} COLUMN": text for name, text in COLUMNS.items()} | {"timezone ZONE": TIMEZONE}
+        return DATA + "\n".join(f"  --{flag:<30} {text}" for flag, text in flags.items())
     if topic:
         return _selection(topic.lower(), own, config)
     kinds = {kind: [name for name in built_in() if kind_of(name, built_in()) == kind] for kind in KINDS}

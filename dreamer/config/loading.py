@@ -128,7 +128,9 @@ def _implied(config: Config) -> dict[str, Any]:
     """The settings that others leave no choice about."""
     if config.replay.pick == "queue":
         return {"dataset.batch": config.envs, "prefill": 0, "pretrain": 0}
-    return {"prefill": 0} if config.offline else {}
+    if config.offline:  # Without `episodes_from` it is a run on data, which has no environment to evaluate in.
+        return {"prefill": 0} if config.episodes_from else {"prefill": 0, "eval_eps": 0}
+    return {}
 
 
 def _with_explorer(config: Config, request: Request) -> Config:

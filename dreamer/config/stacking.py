@@ -18,7 +18,7 @@ from dreamer.envs.settings import SUITES
 PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the file inside the package, a checkout beside it.
 CONFIGS = next(path for path in (PACKAGE / "configs.yaml", PACKAGE.parent / "configs.yaml") if path.exists())
-IMAGES = "images"  # As in `for images:`.
+IMAGES, DATA = "images", "data"  # As in `for images:`. A run on a dataset alone has `for data:` too.
 
 
 class Request(NamedTuple):
@@ -70,7 +70,7 @@ def stack(request: Request, without: str | None = None) -> Stacked:
     `without` leaves out the settings of one preset, to show what it changes.
     """
     own, named = request.own_presets, request.built_in_names()
-    known = {*built_in(), *own, IMAGES, *(f"behavior={name}" for name in BEHAVIORS.built_in)}
+    known = {*built_in(), *own, IMAGES, DATA, *(f"behavior={name}" for name in BEHAVIORS.built_in)}
     stored = [Entry(key, value, "") for key, value in (request.stored or {}).items()]
 
     def stacked(suite: str, *blocks: str) -> Stacked:
@@ -96,7 +96,8 @@ def stack(request: Request, without: str | None = None) -> Stacked:
     # A Gymnasium task stays at auto, and so without images, until a run has made its environments.
     has_images = peek(entries, "has_images")
     with_images = suite in ("atari", "dmc_vision") if has_images == "auto" else has_images == "true"
-    result = stacked(suite, f"behavior={peek(entries, 'behavior')}", *([IMAGES] if with_images else []))
+    on_data = peek(entries, "offline") and not peek(entries, "episodes_from")
+    result = stacked(suite, f"behavior={peek(entries, 'behavior')}", *[IMAGES] * with_images, *[DATA] * on_data)
     if "presets" in result.chosen:
         raise UserError("presets records what --configs has named, and cannot be set.")
     record = [] if stored else [Entry("presets", tuple(named), "")]

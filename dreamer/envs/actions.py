@@ -2,15 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from dreamer.common.errors import UserError
+from dreamer.common.errors import UserError, some
 from dreamer.common.shapes import ActionLayout
-from dreamer.envs.nesting import NUMERIC, Path, bounds, joined, leaves, lookup
+from dreamer.envs.logged_fields import codes
+from dreamer.envs.nesting import NUMERIC, Path, assembled, bounds, joined, leaves, lookup
+from dreamer.envs.reading import Logged
 
 MAX_ACTIONS = 1024  # The length of the agent's action vector.
 
@@ -19,19 +21,31 @@ class ActionCodec:
     """Each discrete entry of the env's action is a part, with `counts[part]` choices.
 
     If `discrete_actions` is separate, each part gets a one-hot group. If it is joint, a single group chooses among
-    all their combinations.
+    all their combinations. An agent that has learned from data keeps to their range, which its weights were fitted to.
     """
 
     def __init__(
-        self, space: spaces.Space, discrete_actions: str = "separate", action_bounds: Sequence[float] = (0, 0)
+        self,
+        space: spaces.Space,
+        discrete_actions: str = "separate",
+        action_bounds: Sequence[float] = (0, 0),
+        logged: Logged | None = None,
     ) -> None:
-        self.space, self._leaves = space, list(leaves(space))
+        self.space, self._leaves, self._logged = space, list(leaves(space)), logged or Logged()
         _check_parts(self._leaves)
-        ranges = [_range(path, leaf, action_bounds) for path, leaf in self._leaves]
-        self._low, self._high = np.concatenate(ranges, axis=1)
-        self.unbounded = any(_declared_range(leaf)[1].any() for _, leaf in self._leaves)
+        declared = [_declared_range(leaf) for _, leaf in self._leaves]
+        self._limits = np.concatenate([limits for limits, _ in declared], axis=1)
+        self.unbounded = any(infinite.any() for _, infinite in declared)
         is_box = [isinstance(leaf, spaces.Box) for _, leaf in self._leaves]
-        self._continuous = np.repeat(is_box, [part.shape[1] for part in ranges])
+        self._continuous = np.repeat(is_box, [limits.shape[1] for limits, _ in declared])
+        if self._logged.action_range:
+            self.range = self._logged_range()
+        else:
+            self.range = np.concatenate([_range(path, leaf, action_bounds) for path, leaf in self._leaves], axis=1)
+        self._low, self._high = self.range
+        self.narrowed = bool(np.any((self._low > self._limits[0]) | (self._high < self._limits[1])))
+        entries = range(len(self._low))
+        self.names = list(self._logged.action_names) or [f"action[{entry}]" for entry in entries]
         self.counts = tuple(int(count) for count in (self._high - self._low + 1)[~self._continuous])
 
         dims, combinations = int(self._continuous.sum()), math.prod(self.counts)
@@ -51,25 +65,71 @@ class ActionCodec:
         if not np.isfinite(action).all():
             raise UserError("The agent's action is NaN or infinite, so training has diverged. Lower the learning rate.")
         if isinstance(self.space, spaces.Discrete):  # The common case, on every step of a fast emulator.
-            return int(self.space.start) + int(action.argmax())
-        chosen = [action[group].argmax() for group in self.groups]
-        offsets = self._high - self._low
-        offsets[self._continuous] *= (action[self._values].astype(np.float64) + 1) / 2
-        offsets[~self._continuous] = np.unravel_index(chosen[0], self.counts) if self.joint else chosen
-        return _fill(self.space, iter(np.clip(self._low + offsets, self._low, self._high)))
+            return int(self._low[0]) + int(action.argmax())
+        return self.shaped(self.values(action))
 
-    def encode(self, action: Any) -> np.ndarray:
-        """The agent's action [size] for the environment's."""
-        values = np.concatenate([np.ravel(lookup(action, path)) for path, _ in self._leaves])
-        if values.shape != self._low.shape or not np.all((self._low <= values) & (values <= self._high)):
-            raise UserError(f"The action {action} is outside {self.space}.")
-        offsets, encoded = values - self._low, np.zeros(self.size, np.float32)
-        chosen = tuple(offsets[~self._continuous].astype(int))
+    def values(self, actions: np.ndarray) -> np.ndarray:
+        """The entries [..., E] of the environment's actions, for the agent's [..., size]."""
+        offsets = np.empty((*actions.shape[:-1], len(self._low)))
+        width, scaled = (self._high - self._low)[self._continuous], actions[..., self._values].astype(np.float64)
+        offsets[..., self._continuous] = width * ((scaled + 1) / 2)
+        if chosen := [actions[..., group].argmax(-1) for group in self.groups]:
+            parts = np.unravel_index(chosen[0], self.counts) if self.joint else chosen
+            offsets[..., ~self._continuous] = np.stack(parts, -1)
+        return np.clip(np.clip(self._low + offsets, self._low, self._high), *self._limits)
+
+    def shaped(self, values: np.ndarray) -> Any:
+        """Entries [..., E] in the form of the space, with the same leading axes."""
+        sizes = [math.prod(leaf.shape) for _, leaf in self._leaves]
+        parts = {}
+        for (path, leaf), part in zip(self._leaves, np.split(values, np.cumsum(sizes)[:-1], -1), strict=True):
+            part = part.reshape((*values.shape[:-1], *leaf.shape))
+            part = np.asarray(part if leaf.dtype.kind == "f" else np.rint(part), leaf.dtype)
+            parts[path] = int(part) if isinstance(leaf, spaces.Discrete) and not part.ndim else part
+        return assembled(self.space, parts)
+
+    def entries(self, actions: Any, axes: int = 0) -> np.ndarray:
+        """The reverse of `shaped`, for actions with that many leading `axes`. They may be flat already, or labels."""
+        try:
+            nested = isinstance(actions, Mapping) or (isinstance(actions, tuple) and self._leaves[0][0])
+            parts = [lookup(actions, path) for path, _ in self._leaves] if nested else [actions]
+            arrays = [np.asarray(part, object if self._logged.categories else None) for part in parts]
+            flat = np.concatenate([part.reshape(*part.shape[:axes], -1) for part in arrays], -1)
+            if flat.shape[axes:] != self._low.shape:
+                raise ValueError(f"each has {flat.shape[-1]} entries, and not {len(self._low)}")
+            for entry, name in enumerate(self.names):
+                if labels := self._logged.categories.get(name):
+                    flat[..., entry] = codes(flat[..., entry], name, labels)
+            return flat.astype(np.float64)
+        except (LookupError, TypeError, ValueError) as error:
+            raise UserError(f"The action is outside {self.space}: {error}.") from None
+
+    def encode(self, actions: Any, axes: int = 0) -> np.ndarray:
+        """The agent's actions [..., size] for the environment's. Beyond bounds that were inferred, they pass 1."""
+        values = self.entries(actions, axes)
+        if (wrong := self.outside(values)).any():
+            raise UserError(f"The action {values[wrong.any(-1)][0]} is outside {self.describe_range()}.")
+        offsets = values - self._low
+        chosen = tuple(np.moveaxis(offsets[..., ~self._continuous].astype(int), -1, 0))
         indices = [np.ravel_multi_index(chosen, self.counts)] if self.joint else chosen
-        for group, index in zip(self.groups, indices, strict=True):
-            encoded[group.start + index] = 1
-        encoded[self._values] = (2 * offsets / np.maximum(self._high - self._low, 1e-30) - 1)[self._continuous]
-        return encoded
+        groups = [np.eye(size)[index] for size, index in zip(self.layout.choices, indices, strict=True)]
+        scaled = (2 * offsets / np.where(self._high > self._low, self._high - self._low, 1) - 1)[..., self._continuous]
+        scaled = scaled if self._logged.bounds_inferred else np.clip(scaled, -1, 1)
+        return np.concatenate([*groups, scaled], -1, dtype=np.float32)
+
+    def outside(self, values: np.ndarray) -> np.ndarray:
+        """Which of the entries [..., E] no action can have. Bounds may have been rounded to float32."""
+        margin = np.inf if self._logged.bounds_inferred else 1e-6 * np.abs(self.range).max(0)
+        margin = np.where(self._continuous, margin, 0)
+        within = np.isfinite(values) & (self._low - margin <= values) & (values <= self._high + margin)
+        return ~(within & (self._continuous | (values == np.rint(values))))
+
+    def describe_range(self) -> str:
+        if not self._logged.action_range:
+            return str(self.space)
+        return some(
+            [f"{name} from {low:g} to {high:g}" for name, low, high in zip(self.names, *self.range, strict=True)]
+        )
 
     def random(self, rng: np.random.Generator, count: int, mask: np.ndarray | None = None) -> np.ndarray:
         """Actions [count, size], uniform over the choices that `mask` [count, sum(choices)] allows."""
@@ -92,7 +152,7 @@ class ActionCodec:
         for group in (actions[:, group] for group in self.groups):
             if not np.allclose(group, np.arange(group.shape[1]) == group.argmax(1)[:, None], atol=0.01):
                 raise ValueError("its actions are not one-hot")
-        if not np.all(np.abs(actions) <= 1.01):
+        if not (self._logged.bounds_inferred or np.all(np.abs(actions) <= 1.01)):
             raise ValueError("its actions are not scaled to [-1, 1]")
 
     def describe(self) -> str:
@@ -101,6 +161,14 @@ class ActionCodec:
         if self.joint:
             parts[0] += f" (all combinations of {' x '.join(map(str, self.counts))})"
         return ", ".join([*parts, f"{dims} continuous"] if dims else parts)
+
+    def _logged_range(self) -> np.ndarray:
+        logged = np.array(self._logged.action_range, np.float64)
+        if logged.shape != self._limits.shape or np.any(
+            ~self._continuous & ((logged[0] < self._limits[0]) | (logged[1] > self._limits[1]) | (logged % 1).any(0))
+        ):
+            raise UserError(f"The data had actions from {logged[0]} to {logged[1]}, which {self.space} cannot take.")
+        return logged
 
 
 def _name(path: Path) -> str:
@@ -138,15 +206,3 @@ def _range(path: Path, space: Any, action_bounds: Sequence[float]) -> np.ndarray
             "Give the lowest and highest useful values, as in --action_bounds -10 10."
         )
     return filled
-
-
-def _fill(space: Any, values: Iterator[float]) -> Any:
-    """An element of `space` that is made of the next `values`."""
-    if isinstance(space, spaces.Dict):
-        return {name: _fill(child, values) for name, child in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(_fill(child, values) for child in space)
-    if isinstance(space, spaces.Discrete):
-        return int(next(values))
-    array = np.fromiter(values, np.float64, math.prod(space.shape)).reshape(space.shape)
-    return np.asarray(array if space.dtype.kind == "f" else np.rint(array), space.dtype)

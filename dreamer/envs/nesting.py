@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gymnasium import spaces
@@ -19,6 +19,15 @@ def leaves(space: spaces.Space, path: Path = ()) -> Iterator[tuple[Path, Any]]:
             yield from leaves(child, (*path, name))
     else:
         yield path, space
+
+
+def assembled(space: spaces.Space, values: Mapping[Path, Any], path: Path = ()) -> Any:
+    """The reverse of `leaves`, for their values. One that is missing becomes None."""
+    if isinstance(space, spaces.Dict):
+        return {name: assembled(child, values, (*path, name)) for name, child in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(assembled(child, values, (*path, index)) for index, child in enumerate(space))
+    return values.get(path)
 
 
 def lookup(value: Any, path: Path) -> Any:

@@ -11,6 +11,7 @@ from dreamer.common.errors import UserError, suggest
 from dreamer.common.shapes import MASK, Shape
 from dreamer.envs import kinds
 from dreamer.envs.fields import Field
+from dreamer.envs.logged_fields import CategoryField, FieldWithGaps
 from dreamer.envs.masks import MaskReader
 from dreamer.envs.nesting import NUMERIC, Path, joined, leaves
 from dreamer.envs.reading import Reading
@@ -135,7 +136,7 @@ class ObservationCodec:
         if kinds.fits_cnn(shape) and reading.selects(key, cnn=True) and not reading.selects(key, cnn=False):
             shape.cnn = True  # The user has taken a small grid away from the MLP and left it to the CNN.
         too_large = kinds.over_limit(shape if max(shape[:2]) > kinds.MAX_SOURCE_SIDE else self._shrunk(shape, space))
-        field = Field(key, path, space, self._shrunk(shape, space), stacked)
+        field = self._field(key, path, space, self._shrunk(shape, space), stacked)
 
         read = reading.selects(key, shape.cnn)
         kept = key.startswith("log_") or reading.keep_unread or not reading.infer_kinds
@@ -153,6 +154,17 @@ class ObservationCodec:
                 f"Observation {key}, {space}, is ambiguous. It is read as {_text(field.shape, field)}. "
                 f"Say what it holds with --observation_kinds.{key} {' or '.join((kind, *others))}."
             )
+
+    def _field(self, key: str, path: Path, space: Any, shape: Shape, stacked: bool) -> Field:
+        """Data may have shown that a key has labels or gaps, and how many digits it needs."""
+        reading = self._reading
+        if path and (labels := reading.categories.get(path[-1])):
+            return CategoryField(key, path, space, shape, labels)
+        if shape.kind == "vector" and reading.wide is not None:
+            shape.wide = key in reading.wide
+        if shape.kind == "vector" and key in reading.gaps:
+            shape.gaps = True
+        return (FieldWithGaps if shape.gaps else Field)(key, path, space, shape, stacked)
 
     def _shrunk(self, shape: Shape, space: Any) -> Shape:
         """Pixels and maps are at most `max_size`. A small matrix might be a table, so its entries are not averaged."""

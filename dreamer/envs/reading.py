@@ -1,14 +1,37 @@
 """The choices that decide how an environment is read. Checkpoints store them beside the spaces."""
 
 import dataclasses
+import json
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from dreamer.config import Config
 
 
 @dataclasses.dataclass(frozen=True)
-class Reading:
+class Logged:
+    """What a dataset has shown of its plant. An agent that learned from it reads any environment in the same way."""
+
+    signal_names: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)  # Of each vector key's entries.
+    action_names: Sequence[str] = ()
+    categories: Mapping[str, Sequence[str]] = dataclasses.field(default_factory=dict)  # The labels of text columns.
+    known_ahead: Sequence[str] = ()  # The signals, or whole keys, that a forecast may be given.
+    gaps: Sequence[str] = ()  # The keys that may hold NaN, which can include "reward".
+    wide: Sequence[str] | None = None  # The keys that are stored as float64. With None, their spaces decide.
+    action_range: Sequence[Sequence[float]] = ()  # The lowest and the highest values, which -1 and 1 stand for.
+    bounds_inferred: bool = False  # Whether that range is only what the data have held.
+    rewarded: bool = True
+    time_step: float = 0.0  # In seconds, or in the unit of a time column of numbers. 0 is not known.
+    columns: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # The arguments that read its table.
+
+    def logged(self) -> str:
+        """The value of the setting `logged`."""
+        return json.dumps({field.name: getattr(self, field.name) for field in dataclasses.fields(Logged)})
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading(Logged):
     """Most fields hold the setting of the same name in `TaskSettings`."""
 
     infer_kinds: bool = True
@@ -40,6 +63,7 @@ class Reading:
             discrete_actions=config.discrete_actions,
             action_bounds=config.action_bounds,
             action_mask=config.action_mask,
+            **json.loads(config.logged or "{}"),
         )
 
     def selects(self, key: str, cnn: bool) -> bool:

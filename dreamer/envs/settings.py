@@ -63,6 +63,9 @@ class TaskSettings(Settings):
         "the observation or info key with the legal actions, or none; auto looks for action_mask",
         when=GYM,
     )
+    logged: str = setting(
+        "", "what a dataset has shown of the signals, as JSON; a run fills it in", operational=True, hidden=True
+    )
 
     def check(self, config: Config) -> None:
         if len(self.render_size) != 2:

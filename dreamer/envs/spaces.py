@@ -39,7 +39,12 @@ class Spaces:
         self.observation_space, self.action_space, self._max_size = observation_space, action_space, max_size
         self.reading = reading or Reading()
         self.warnings: list[str] = []
-        self.action = ActionCodec(action_space, self.reading.discrete_actions, self.reading.action_bounds)
+        self.action = ActionCodec(action_space, self.reading.discrete_actions, self.reading.action_bounds, self.reading)
+        if self.reading.action_range and self.action.narrowed:
+            self.warnings.append(
+                f"The agent keeps to the actions of its data, {self.action.describe_range()}. For all of "
+                f"{action_space}, give that as the dataset's action_space, and train on the data again."
+            )
         if any(self.reading.action_bounds) and not self.action.unbounded:
             self.warnings.append("action_bounds has no effect in this run: it is for actions with infinite bounds.")
         mask = self._find_mask(info or {})
@@ -55,9 +60,32 @@ class Spaces:
         flags = [(flag, bool) for flag in FLAGS]
         return np.dtype([*fields, ("action", np.float32, (self.action.size,)), ("reward", np.float32), *flags])
 
+    def with_reading(self, **changes: Any) -> "Spaces":
+        reading = dataclasses.replace(self.reading, **changes)
+        return Spaces(self.observation_space, self.action_space, self._max_size, reading)
+
+    def signal_names(self) -> dict[str, list[str]]:
+        """A name for each stored entry of the keys that are not grids."""
+        names = {}
+        for key, (size, *others) in self.shapes.items():
+            if not others:
+                numbered = [f"{key}[{entry}]" for entry in range(size)] if size > 1 else [key]
+                labelled = [f"{key}={label}" for label in getattr(self.observation.fields.get(key), "labels", ())]
+                names[key] = list(self.reading.signal_names.get(key, labelled or numbered))
+        return names
+
+    def action_names(self) -> list[str]:
+        return self.action.names
+
+    def known_ahead(self) -> dict[str, np.ndarray]:
+        """For each key that has such signals, which of its entries [D] a forecast may be given."""
+        known = self.reading.known_ahead
+        masks = {key: np.isin(names, known) | (key in known) for key, names in self.signal_names().items()}
+        return {key: mask for key, mask in masks.items() if mask.any()}
+
     def matches(self, other: "Spaces") -> bool:
         """Whether an agent that was built for these spaces can act in the other's environment."""
-        meanings = [[vars(shape) for shape in each.shapes.values()] for each in (self, other)]
+        meanings = [[(s.kind, s.classes, s.cnn, s.gaps) for s in each.shapes.values()] for each in (self, other)]
         same_rows = self.row_type() == other.row_type() and meanings[0] == meanings[1]
         return same_rows and self.action.layout == other.action.layout
 
@@ -66,7 +94,8 @@ class Spaces:
         for key, shape in self.shapes.items():
             limit = {"ids": shape.classes, "binary": 2, "mask": 2, "pixels": 256}.get(shape.kind)
             value = rows[key]
-            if not np.all(np.abs(value) <= MAX_MAGNITUDE if limit is None else (value >= 0) & (value < limit)):
+            allowed = np.abs(value) <= MAX_MAGNITUDE if limit is None else (value >= 0) & (value < limit)
+            if not np.all(allowed | np.isnan(value) if key in self.reading.gaps else allowed):
                 raise ValueError(f"{key} holds values that are out of range for its kind, {shape.kind}")
 
     def describe(self) -> dict[str, str]:

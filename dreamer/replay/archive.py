@@ -5,23 +5,26 @@ Every checkpoint adds a file for each stream. Small ones are merged, or a long r
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 import numpy as np
 
 from dreamer.common.files import DAMAGED
 from dreamer.envs.spaces import Row
-from dreamer.replay.episode_files import EpisodeFile, list_files, read_records, warn_damaged, write_rows
+from dreamer.replay.episode_files import (
+    EpisodeFile,
+    count_steps,
+    list_files,
+    read_records,
+    rows_per_file,
+    warn_damaged,
+    write_rows,
+)
 from dreamer.replay.states import acting_states
 from dreamer.replay.store import CHUNK_ROWS, Piece, Store, as_bytes, to_records
 
-MAX_FILE_ROWS, MAX_FILE_BYTES = 4096, 64e6
 MERGED_FILES = 32  # So many files of a stream become one, unless together they have outgrown one.
-
-
-def _count_steps(rows: np.ndarray) -> int:
-    return len(rows) - int(np.count_nonzero(rows["is_first"]))
 
 
 class Archive:
@@ -34,7 +37,7 @@ class Archive:
         self._store, self._folder, self._keep_files = store, folder, keep_files
         self._files = list_files(folder)
         self.total = self._files[-1].total if self._files else 0  # The run's agent steps so far.
-        self._file_rows = min(MAX_FILE_ROWS, MAX_FILE_BYTES / store.row_type.itemsize)
+        self._file_rows = rows_per_file(store.row_type)
         self._waiting: dict[str, list[Row]] = defaultdict(list)
         self._unwritten: dict[str, list[Piece]] = {}
         self._written: dict[str, int] = {}
@@ -66,7 +69,7 @@ class Archive:
         """Add records, and return the new steps among them. With their `start`, rows sent twice are kept once."""
         self.settle()
         repeated = 0 if start is None else self._added.get(stream, 0) - start
-        steps = _count_steps(rows[repeated:])
+        steps = count_steps(rows[repeated:])
         self.total += steps
         self._append(stream, rows[repeated:], None if states is None else states[repeated:])
         return steps
@@ -76,15 +79,15 @@ class Archive:
         for stream in list(self._unwritten):
             self._write(stream)
 
-    def load(self) -> None:
-        """Fill the store from the newest files that fit."""
+    def load(self, gaps: Container[str] = ()) -> None:
+        """Fill the store from the newest files that fit. The keys in `gaps` may hold NaN."""
         files = self._files[self._first_needed(self._store.capacity) :]
         last_file = {file.stream: file for file in files}
         parts: dict[str, tuple[str, int]] = {}  # For each stream on disk: its name in the store, and its next row.
         for file in files:
             name, expected = parts.get(file.stream, ("", -1))
             try:
-                rows = read_records(self._folder / file.name(), self._store.row_type)
+                rows = read_records(self._folder / file.name(), self._store.row_type, gaps)
             except DAMAGED as error:
                 warn_damaged(self._folder / file.name(), error)
             else:
@@ -98,7 +101,7 @@ class Archive:
 
     def _append(self, stream: str, rows: np.ndarray, states: np.ndarray | None) -> None:
         self._added[stream] = self._added.get(stream, 0) + len(rows)
-        self._unwritten_steps[stream] += _count_steps(rows)
+        self._unwritten_steps[stream] += count_steps(rows)
         unwritten = self._unwritten.setdefault(stream, [])
         for piece in self._store.add(stream, rows, states):
             if unwritten and unwritten[-1].chunk is piece.chunk:

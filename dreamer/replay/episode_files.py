@@ -15,6 +15,7 @@ from dreamer.common.errors import UserError
 from dreamer.common.files import DAMAGED, TooLargeError, atomic_write, read_arrays
 
 LEVEL = 3  # On Atari frames it takes half the time of the usual 6, for files that are 1.6 times as large.
+MAX_FILE_ROWS, MAX_FILE_BYTES = 4096, 64e6
 MAX_UNPACKED_BYTES = 2e9  # No episode file that is larger is read.
 
 Arrays = dict[str, np.ndarray]
@@ -53,6 +54,14 @@ def list_files(folder: Path) -> list[EpisodeFile]:
     return sorted(files)
 
 
+def rows_per_file(row_type: np.dtype) -> int:
+    return min(MAX_FILE_ROWS, math.ceil(MAX_FILE_BYTES / row_type.itemsize))
+
+
+def count_steps(rows: np.ndarray) -> int:
+    return len(rows) - int(np.count_nonzero(rows["is_first"]))
+
+
 def write_rows(path: Path, rows: np.ndarray) -> None:
     """As numpy.savez_compressed does, which has no choice of the level."""
     with atomic_write(path) as output, zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED, compresslevel=LEVEL) as file:
@@ -87,9 +96,13 @@ def read_files(paths: list[Path], keys: Container[str] | None = None) -> Iterato
             yield path, arrays
 
 
-def read_records(path: Path, row_type: np.dtype) -> np.ndarray:
+def read_records(path: Path, row_type: np.dtype, gaps: Container[str] = ()) -> np.ndarray:
     """One of a run's own files. Raises one of `DAMAGED` unless it is whole and finite."""
-    rows = as_records(read_arrays(path, row_type.names, MAX_UNPACKED_BYTES), row_type)
+    arrays = read_arrays(path, row_type.names, MAX_UNPACKED_BYTES)
+    for key in row_type.names or ():
+        if key.startswith("extras/") and key not in arrays:  # No policy has acted in a dataset.
+            arrays[key] = np.zeros((len(arrays["is_first"]), *row_type[key].shape), row_type[key].base)
+    rows = as_records(arrays, row_type, gaps)
     if (file := parse_name(path.name)) and file.rows != len(rows):
         raise ValueError(f"it has {len(rows)} rows, not {file.rows}")
     return rows
@@ -99,8 +112,11 @@ def warn_damaged(path: Path, error: Exception) -> None:
     warnings.warn(f"Skipped the damaged file {path}: {error}", stacklevel=3)
 
 
-def as_records(arrays: Arrays, row_type: np.dtype) -> np.ndarray:
-    """A ValueError says why the arrays do not fit. A row's number or vector may have further axes of size 1."""
+def as_records(arrays: Arrays, row_type: np.dtype, gaps: Container[str] = ()) -> np.ndarray:
+    """A ValueError says why the arrays do not fit. A row's number or vector may have further axes of size 1.
+
+    The keys in `gaps` may hold NaN.
+    """
     keys = row_type.names or ()
     if missing := [key for key in keys if key not in arrays]:
         raise ValueError(f"it lacks {', '.join(missing)}")
@@ -112,7 +128,7 @@ def as_records(arrays: Arrays, row_type: np.dtype) -> np.ndarray:
         flat = len(shape) < 3 and value.shape[:1] == shape[:1] and value.size == math.prod(shape)
         if value.shape != shape and not flat:
             raise ValueError(f"{key} has shape {value.shape}, not {shape}")
-        if not _is_finite(value):
+        if not _is_finite(value[~np.isnan(value)] if key in gaps and value.dtype.kind == "f" else value):
             raise ValueError(f"{key} holds something other than finite numbers")
         rows[key] = value.reshape(shape)
     return rows

@@ -1,15 +1,14 @@
 """Episodes that leave or enter a run: demonstrations, offline data, and the files of the authors' DreamerV2."""
 
-import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from dreamer.common.errors import UserError
 from dreamer.envs.spaces import FLAGS, Row, Spaces
-from dreamer.replay.episode_files import Arrays, as_records, find_files, parse_name, read_files, write_rows
-from dreamer.replay.store import Store, to_records
+from dreamer.replay.episode_files import Arrays, as_records, read_files, write_rows
+from dreamer.replay.store import to_records
 
 
 def check_empty(folder: Path) -> None:
@@ -27,45 +26,26 @@ def save_episode(folder: Path, spaces: Spaces, rows: Sequence[Row], number: int)
         raise UserError(f"Cannot write to {folder}: {error.strerror}.") from None
 
 
-def fill_store(store: Store, folder: Path, spaces: Spaces, own_task: bool = True) -> None:
-    """Add a folder's .npz files, or a run folder's, in the order of their names. The folder is only read.
-
-    The rewards of another task become NaN, which means that they are not known.
-    """
-    streams: dict[tuple[str, int], str] = {}  # Where in the store a run's stream goes on, by its name and next row.
-    for path, arrays in read_files(find_files(folder), spaces.row_type().names):
+def checked_files(paths: list[Path], spaces: Spaces) -> Iterator[tuple[Path, Arrays]]:
+    """The arrays that `spaces` store, from each file. One that does not fit is refused by name."""
+    row_type = spaces.row_type()
+    for path, arrays in read_files(paths, row_type.names):
         try:
-            rows = checked_records(arrays, store.row_type, spaces)
+            rows = checked_records(arrays, row_type, spaces)
             _check_shifted(rows)
         except ValueError as error:
             raise UserError(f"{path} does not fit this task: {error}.") from None
-        if not own_task:
-            rows["reward"] = np.nan
-        if part := parse_name(path.name):
-            name = streams.pop((part.stream, part.start), f"imported {path.name}")
-            streams[part.stream, part.start + len(rows)] = name
-        else:  # Whole episodes, which can share a stream.
-            name, rows["is_first"][0], rows["is_last"][-1] = "imported", True, True
-        rows["is_last"][:-1] |= rows["is_first"][1:]
-        store.add(name, rows)
-    for name in list(store.streams):
-        store.close(name)
-    if not store.steps:
-        raise UserError(f"{folder} holds no episodes. Name a run folder, or a folder of .npz files.")
-    if store.full:
-        warnings.warn(f"Only the last {store.steps:,} steps of {folder} fit into the replay.", stacklevel=2)
+        yield path, {key: rows[key] for key in row_type.names or ()}
 
 
 def checked_records(arrays: Arrays, row_type: np.dtype, spaces: Spaces) -> np.ndarray:
     """A file's arrays as records. A ValueError says why they do not fit."""
-    stored = as_records(arrays, spaces.row_type())
-    rows = np.zeros(len(stored), row_type)  # A learner may add columns of its own.
-    for key in stored.dtype.names or ():
-        if key in spaces.shapes and spaces.shapes[key].kind == "pixels" and arrays[key].dtype != np.uint8:
+    rows = as_records(arrays, row_type, spaces.reading.gaps)
+    for key, shape in spaces.shapes.items():
+        if shape.kind == "pixels" and arrays[key].dtype != np.uint8:
             raise ValueError(f"{key} is {arrays[key].dtype}, not uint8")
-        rows[key] = stored[key]
     # The arrays are checked as they came, since the cast to the stored types wraps large ids around.
-    spaces.check({key: arrays[key].reshape(stored[key].shape) for key in spaces.shapes})
+    spaces.check({key: arrays[key].reshape(rows[key].shape) for key in spaces.shapes})
     spaces.action.check(rows["action"][1:][~rows["is_first"][1:]])
     if np.any(rows["is_terminal"] & ~rows["is_last"]) or np.any(rows["is_last"][:-1] & ~rows["is_first"][1:]):
         raise ValueError(f"{', '.join(FLAGS)} contradict each other")

@@ -1,5 +1,8 @@
 """The settings of the replay, and of the batches that are drawn from it."""
 
+from collections.abc import Collection
+from typing import Any
+
 from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import POSITIVE, SHARE, between, one_of
@@ -7,6 +10,12 @@ from dreamer.config.schema import When
 
 BY_EPISODE = When("--replay.pick episodes", lambda config: config.replay.pick == "episodes")
 BY_PRIORITY = When("--replay.pick priority", lambda config: config.replay.pick == "priority")
+DATA_CAPACITY = 500_000  # Larger datasets are streamed through the replay, so it can stay small.
+
+
+def on_data(config: Config) -> bool:
+    """Whether the run learns from a dataset alone. It then has no environment, and keeps the data in its folder."""
+    return config.offline and not config.episodes_from
 
 
 class DatasetSettings(Settings):
@@ -38,13 +47,18 @@ class DataSettings(Settings):
 
     dataset: DatasetSettings = setting(DatasetSettings())
     replay: ReplaySettings = setting(ReplaySettings())
-    episodes_from: str = setting("", "a run folder, or a folder of .npz episodes, that the replay starts with")
+    episodes_from: str = setting(
+        "", "a run folder, a Minari id or a folder of .npz episodes that the replay starts with"
+    )
     offline: bool = setting(False, "collect nothing; steps of the budget only pace the updates")
+
+    def adjusted(self, config: Config, chosen: Collection[str]) -> dict[str, Any]:
+        if on_data(config) and "replay.capacity" not in chosen:
+            return {"replay.capacity": min(self.replay.capacity, DATA_CAPACITY)}
+        return {}
 
     def check(self, config: Config) -> None:
         replay = self.replay
-        if self.offline and not self.episodes_from:
-            raise UserError("offline needs --episodes_from FOLDER.")
         if self.offline and config.workers == "ray":
             raise UserError("An offline run collects nothing, so it has no use for --workers ray.")
         if config.agent == "dreamer":

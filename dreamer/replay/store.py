@@ -28,6 +28,14 @@ def to_records(rows: Sequence[Mapping[str, Any]], row_type: np.dtype) -> np.ndar
     return np.array([tuple([row.get(key, 0) for key in keys]) for row in rows], row_type)
 
 
+def widened(rows: np.ndarray, row_type: np.dtype) -> np.ndarray:
+    """Records with zeros in the columns that a learner has added."""
+    wider = np.zeros(len(rows), row_type)
+    for key in rows.dtype.names or ():
+        wider[key] = rows[key]
+    return wider
+
+
 def as_bytes(records: np.ndarray) -> np.ndarray:
     """A view in which each record is one value. Whole records copy much faster than their fields."""
     return records.view(f"V{records.itemsize}")

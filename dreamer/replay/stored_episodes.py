@@ -1,7 +1,8 @@
-"""Reading a folder's episodes one at a time, for analysis. It needs neither the task nor TensorFlow."""
+"""Reading a folder's episodes one at a time, for datasets and analysis. It needs neither the task nor TensorFlow."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,20 +33,18 @@ def load_episodes(folder: str | Path, *, partial: bool = False) -> Iterator[Arra
     paths = find_files(Path(folder).expanduser())
     return (
         {key: value.view(StoredActions) if key == "action" else value for key, value in rows.items()}
-        for rows in _episodes(paths)
+        for rows in episodes_in(_with_flags(read_files(paths)))
         if partial or (rows["is_first"][0] and rows["is_last"][-1])
     )
 
 
-def _episodes(paths: list[Path]) -> Iterator[Arrays]:
-    """A run's file holds consecutive rows of one environment, so an episode may span several files."""
+def episodes_in(files: Iterable[tuple[Path, Arrays]], max_rows: float = math.inf) -> Iterator[Arrays]:
+    """A run's file holds consecutive rows of one environment, so an episode may span several files.
+
+    One that has passed `max_rows` at the end of a file comes in parts.
+    """
     unfinished: dict[tuple[str, int], list[Arrays]] = {}  # By their stream, and the row with which they go on.
-    for path, rows in read_files(paths):
-        try:
-            _check_flags(rows)
-        except ValueError as error:
-            warn_damaged(path, error)
-            continue
+    for path, rows in files:
         count, file = len(rows["is_first"]), parse_name(path.name)
         if file is None:  # Any other file holds whole episodes.
             rows["is_first"][0] = rows["is_last"][-1] = True
@@ -55,12 +54,22 @@ def _episodes(paths: list[Path]) -> Iterator[Arrays]:
                 yield _joined(pieces)
                 pieces = []
             pieces.append({key: value[start:stop] for key, value in rows.items()})
-        if file and not rows["is_last"][-1]:
+        if file and not rows["is_last"][-1] and sum(len(piece["is_first"]) for piece in pieces) < max_rows:
             pieces[-1] = _joined(pieces[-1:])  # A copy, which frees the file's arrays.
             unfinished[file.stream, file.start + count] = pieces
         else:
             yield _joined(pieces)
     yield from map(_joined, unfinished.values())
+
+
+def _with_flags(files: Iterable[tuple[Path, Arrays]]) -> Iterator[tuple[Path, Arrays]]:
+    for path, rows in files:
+        try:
+            _check_flags(rows)
+        except ValueError as error:
+            warn_damaged(path, error)
+        else:
+            yield path, rows
 
 
 def _check_flags(rows: Arrays) -> None:

@@ -13,16 +13,19 @@ from dreamer.replay.archive import Archive
 from dreamer.rollout.collector import Collector
 from dreamer.run.counters import Counters, Every, steps_per_round
 from dreamer.run.evaluator import Evaluator
+from dreamer.run.held_out import HeldOut
 from dreamer.run.pipeline import Batches
 from dreamer.run.progress import Progress
 from dreamer.run.reporter import Reporter
 from dreamer.run.saving import Saver
 from dreamer.run.settings import ScheduleSettings
 from dreamer.run.signals import StopRequest
+from dreamer.storage.checkpoints import Score
 
 LOG_SECONDS = 45  # Below a minute, so that a slow update does not delay a log beyond one.
 VIDEO_SECONDS = 600  # Evaluations can be days apart.
 FIRST_LOOK_SHARE = 0.1  # Of max_minutes.
+HELD_OUT_SCORES = 20  # At least so many in a run, since the best checkpoint is chosen among them.
 GRACE_SECONDS = 2.0  # By this much the final evaluation may pass max_minutes.
 
 
@@ -41,6 +44,7 @@ class Loop:
     stop: StopRequest
     callbacks: Callbacks
     imported: int  # Steps from `episodes_from`. They count towards the prefill, and towards nothing else.
+    held_out: HeldOut | None = None  # A run on data scores its model on these, in the place of evaluations.
 
     def __post_init__(self) -> None:
         # These are read on every step, and a typed group answers several times as fast as the config.
@@ -86,6 +90,7 @@ class Loop:
     def _collect_and_train(self) -> None:
         config, counters = self.config, self.counters
         eval_due, looked = Every(config.eval_every, counters.agent_steps), counters.evaluated_at > 0
+        score_due = Every(1 / HELD_OUT_SCORES, float(self.agent.progress))
         while not self.stop() and not self._spent():
             self.stop.unless_stuck(self.collector.start, not self._trained(), self._steps_wanted())
             self._train()  # Environments on a thread or in other processes step meanwhile.
@@ -103,7 +108,10 @@ class Loop:
                 return
             self._record_evaluation()
             evaluating = self.evaluator is not None and self.evaluator.busy
-            if not evaluating and eval_due(counters.agent_steps) and self._trained():
+            if self.held_out:
+                if eval_due(counters.agent_steps) | score_due(counters.progress()):
+                    self._score_held_out()
+            elif not evaluating and eval_due(counters.agent_steps) and self._trained():
                 self._log_predictions()
                 self._evaluate(config.eval_eps)
             elif counters.updates and not looked:  # A first look, so that the user need not wait for videos.
@@ -118,6 +126,7 @@ class Loop:
         self._log_scalars()
         if not self.stop():
             self.saver.check_gradients(final=True)
+            self._score_held_out()
             self.saver.save()  # The evaluation may take long.
             self._wait_for_evaluation()
             self._evaluate(self.config.eval_eps, max(0, self.counters.seconds_left()) + GRACE_SECONDS, final=True)
@@ -171,6 +180,13 @@ class Loop:
         if self.evaluator and episodes and not abandon():
             self.stop.unless_stuck(self.evaluator.start, episodes, self.saver.meta(), seconds, abandon)
             self._record_evaluation()
+
+    def _score_held_out(self) -> None:
+        if self.held_out and not self.stop() and (errors := self.held_out.errors()):
+            self.saver.check_gradients()
+            self.reporter.held_out(errors)
+            if math.isfinite(error := errors["held_out_error"]):
+                self.saver.keep_if_best(self.agent, Score(-error), {**self.saver.meta(), **errors})
 
     def _wait_for_evaluation(self) -> None:
         if self.evaluator and self.evaluator.busy:

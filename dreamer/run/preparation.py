@@ -16,6 +16,7 @@ from dreamer.replay.store import Store
 from dreamer.rollout.driver import Driver
 from dreamer.run import data
 from dreamer.run.build import build_agent, build_driver, build_ray_workers, derive_seed
+from dreamer.run.on_data import RunData
 from dreamer.storage import checkpoints, transfer, weights
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ class Launch:
     """What is ready before anything is written."""
 
     number: int
-    envs: "Driver | RayWorkers"
+    envs: "Driver | RayWorkers | None"
     eval_envs: Driver | None
     agent: "Agent"
     acting: "Player"
@@ -37,6 +38,7 @@ class Launch:
     saved: dict  # The `meta` of the checkpoint that it resumes, if any.
     store: Store
     demos: Sampler | None
+    data: RunData | None  # A run has either these or environments.
 
 
 def build_envs(
@@ -79,13 +81,19 @@ def restored_agent(config: Config, spaces: Spaces, folder: Path) -> tuple["Agent
 
 
 def prepare(
-    config: Config, number: int, envs: "Driver | RayWorkers", eval_envs: Driver | None, agent: "Agent", saved: dict
+    config: Config,
+    number: int,
+    envs: "Driver | RayWorkers | None",
+    eval_envs: Driver | None,
+    agent: "Agent",
+    saved: dict,
+    run_data: RunData | None,
 ) -> Launch:
     """Add the data and the agent's copies, and run every compiled program once."""
     demos = data.build_demos(config, agent.spaces, derive_seed(config, "demos", number))
     store = data.build_store(config, agent)
     with explaining_device_errors():
-        launch = Launch(number, envs, eval_envs, agent, *_players(config, agent, number), saved, store, demos)
+        launch = Launch(number, envs, eval_envs, agent, *_players(config, agent, number), saved, store, demos, run_data)
         _warm_up(config, launch)
     return launch
 

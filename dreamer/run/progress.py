@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 BAR_SECONDS, LINE_SECONDS, WINDOW_SECONDS, DAY = 0.2, 30, 300, 86_400
 
 
-def summary(agent: "Agent", device: Device, folder: Path) -> str:
+def summary(agent: "Agent", device: Device, folder: Path, data: str = "") -> str:
     config, spaces = agent.config, agent.spaces
     learner = [config.behavior, "in imagination" if config.agent == "dreamer" else "model-free"]
     learner += [f"rewarded by {config.imitation}"] if config.imitation != "none" else []
@@ -26,7 +26,7 @@ def summary(agent: "Agent", device: Device, folder: Path) -> str:
     minutes = f" or {config.max_minutes:g} minutes" if config.max_minutes else ""
     envs = f"{config.envs} envs" if config.envs > 1 else "1 env"
     lines = {
-        "Task": f"{config.task} ({config.suite}), {envs}, seed {config.seed}",
+        **({"Data": data} if data else {"Task": f"{config.task} ({config.suite}), {envs}, seed {config.seed}"}),
         **spaces.describe(),
         "Learner": ", ".join(learner),
         "Device": f"{device.name}, {device.precision}{', XLA' if device.xla else ''}",

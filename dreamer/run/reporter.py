@@ -72,7 +72,7 @@ class Reporter:
         if updates := now["updates"] - before["updates"]:
             values |= zip(self._agent.metric_names, (tf.add_n(self._metrics).numpy() / updates).tolist(), strict=True)
         self._logger.scalars(now, values)
-        self._diagnosis.training(now | values, store.rewarded)
+        self._diagnosis.training(now | values, store.rewarded or not self._agent.spaces.reading.rewarded)
         self._metrics, self._mark = [], now
 
     def evaluation(self, evaluation: Evaluation) -> None:
@@ -95,6 +95,12 @@ class Reporter:
         )
         if counters.worst_return is None or score.mean < counters.worst_return:
             counters.worst_return = score.mean
+
+    def held_out(self, errors: Mapping[str, float]) -> None:
+        self._logger.scalars(self._counters.line(), errors)
+        self._progress.say(
+            f"Held-out error at {self._counters.agent_steps:,} agent steps: {errors['held_out_error']:.3f}"
+        )
 
     def ending(self, final: Score, best: Score) -> None:
         self._diagnosis.ending(self._counters.agent_steps, final, best, self._counters.worst_return or 0.0)

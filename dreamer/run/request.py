@@ -19,6 +19,7 @@ from dreamer.config.presets import in_order, kind_of
 from dreamer.config.stacking import Request, built_in, stack
 from dreamer.config.yaml_files import read_yaml
 from dreamer.envs.suites import FACTORY_TASK, EnvFactory, make_env, standard_task
+from dreamer.replay.settings import on_data
 from dreamer.storage import migrate
 from dreamer.storage.run_folder import check_name, default_label, default_logdir, differences
 from dreamer.storage.stored_config import has_config, read_config
@@ -32,11 +33,15 @@ def resolve(
     overrides: Mapping[str, Any],
     config_file: str | Path | None,
     factory: EnvFactory | None = None,
+    data_name: str = "",
 ) -> Config:
-    """The config for a command. With a `factory`, that function makes the environment."""
+    """The config for a command. With a `factory`, that function makes the environment.
+
+    A run on data that have a name needs no `logdir`.
+    """
     request = read_request(presets, overrides, config_file)
     logdir = peek(stack(request).entries, "logdir")
-    folder = Path(logdir).expanduser() if logdir else _default_folder(request, factory)
+    folder = Path(logdir).expanduser() if logdir else _default_folder(request, factory, data_name)
     check_name(folder)
     stored = read_config(folder) if has_config(folder) else None
     if stored and (resumed := _resumed(request, stored)):
@@ -86,7 +91,7 @@ def _seen_in_task(
     config = unchecked_config(request)
     if stored and config.has_images == "auto":
         request = request.with_flags({"has_images": stored.has_images})
-    if not any(kind_of(name, built_in()) == "ablation" for name in request.built_in_names()):
+    if on_data(config) or not any(kind_of(name, built_in()) == "ablation" for name in request.built_in_names()):
         return request, {}
     with contextlib.closing(make_env(_with_task(config, factory), 0, factory)) as env:
         spaces = env.spaces
@@ -96,6 +101,15 @@ def _seen_in_task(
 
 
 def _with_task(config: Config, factory: EnvFactory | None) -> Config:
+    if on_data(config):
+        if factory is not None:
+            raise UserError(
+                "This run learns from data alone. To go on in an environment, give a new logdir and "
+                "init_from=RUN. To learn offline and evaluate in one, offline needs --episodes_from."
+            )
+        return config.replace(
+            {"task": (config.task or FACTORY_TASK) if config.suite == "gym" else standard_task(config)}
+        )
     if factory is None and config.task == FACTORY_TASK:
         raise UserError("This run's environment is made by a function. Pass it to dreamer.train_agent.")
     if factory is None:
@@ -109,7 +123,7 @@ def _with_task(config: Config, factory: EnvFactory | None) -> Config:
 
 def _flags(config: Config, request: Request) -> list[str]:
     """The settings that the flags have changed from what the presets alone give."""
-    same = {key: config[key] for key in ("task", "suite", "has_images")}
+    same = {key: config[key] for key in ("task", "suite", "has_images", *["offline"] * on_data(config))}
     plain, typed = unchecked_config(request._replace(flags=()).with_flags(same)), {flag.key for flag in request.flags}
     return [key for key in config if (key in plain or key in typed) and config[key] != plain.get(key, ...)]
 
@@ -120,7 +134,7 @@ def _label(config: Config, request: Request) -> str:
     return default_label(config, names, flags)
 
 
-def _default_folder(request: Request, factory: EnvFactory | None) -> Path:
+def _default_folder(request: Request, factory: EnvFactory | None, data_name: str) -> Path:
     config = _with_task(unchecked_config(request), factory)
     typed = {flag.key for flag in request.flags} - {"task"}
 
@@ -130,5 +144,7 @@ def _default_folder(request: Request, factory: EnvFactory | None) -> Path:
             return stored.label if typed.isdisjoint(differences(stored, config)) else None
         return None
 
-    folder = default_logdir(config, _label(config, request))
+    if on_data(config) and not data_name and config.task == FACTORY_TASK:
+        raise UserError("Give logdir=..., so that runs on different data stay apart.")
+    folder = default_logdir(config.replace({"task": data_name or config.task}), _label(config, request))
     return migrate.run_folder(folder, request.names, typed.union(_flags(config, request)), label_if_it_fits)

@@ -16,7 +16,9 @@ from dreamer.run.build import derive_seed
 from dreamer.run.counters import Counters, steps_per_round
 from dreamer.run.cpu import CpuClock
 from dreamer.run.evaluator import Evaluator
+from dreamer.run.held_out import HeldOut
 from dreamer.run.loop import Loop
+from dreamer.run.on_data import Streaming
 from dreamer.run.pipeline import Batches
 from dreamer.run.preparation import Launch
 from dreamer.run.progress import Progress
@@ -38,11 +40,12 @@ def wire(
     folder, agent, store, number = Path(config.logdir), launch.agent, launch.store, launch.number
     imported = store.steps
     archive = Archive(store, folder / "episodes", config.replay.keep_files)
-    archive.load()
+    archive.load(agent.spaces.reading.gaps)
+    streaming = Streaming(config, archive, agent.spaces, number) if launch.data else None
     if store.states and store.steps and (launch.saved.get("updates") or config.init_from):
         data.infer_states(config, agent, store, stop)
     counters, redone = resume(config, launch.saved, float(agent.progress), archive, clock)
-    collector = _collector(config, launch, archive, counters, stop)
+    collector = streaming or _collector(config, launch, archive, counters, stop)
     sampler = data.training_sampler(config, agent, store, derive_seed(config, "batches", number))
     batches = stack.enter_context(contextlib.closing(Batches(sampler, launch.demos, config.workers == "thread")))
     logger = stack.enter_context(contextlib.closing(Logger(folder, number, callbacks)))
@@ -58,7 +61,8 @@ def wire(
     evaluator = Evaluator(config, launch.evaluating, launch.eval_envs, progress) if launch.eval_envs else None
     saver = Saver(config, agent, archive, counters, callbacks)
     parts = (collector, archive, batches, counters, reporter, evaluator, progress, saver, stop, callbacks)
-    return Loop(config, agent, *parts, imported)
+    held_out = HeldOut(agent, launch.data.held_out()) if launch.data and config.agent == "dreamer" else None
+    return Loop(config, agent, *parts, imported, held_out)
 
 
 def _collector(config: Config, launch: Launch, archive: Archive, counters: Counters, stop: StopRequest) -> Collector:
@@ -79,4 +83,5 @@ def _collector(config: Config, launch: Launch, archive: Archive, counters: Count
         )
     from dreamer.rollout.ray_workers import RayCollector
 
+    assert launch.envs
     return RayCollector(config, launch.envs, archive, launch.agent.policy_weights, lambda: counters.updates)

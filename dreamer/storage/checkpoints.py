@@ -14,6 +14,7 @@ from dreamer.common.errors import DivergedError, UserError, some
 from dreamer.common.files import DAMAGED, atomic_write, read_arrays
 from dreamer.envs.spaces import Spaces
 from dreamer.storage import migrate
+from dreamer.storage.run_folder import HELD_OUT
 from dreamer.storage.stored_config import FORMAT
 
 BEST = "best.npz"
@@ -39,7 +40,7 @@ class Checkpoint(NamedTuple):
 class Score(NamedTuple):
     """One evaluation, as best.npz records it."""
 
-    mean: float
+    mean: float  # The return, or in a run on data the held-out error with a minus sign.
     length: int = 0  # Of its longest episode.
     cut: int = 0  # How many of its episodes were cut before their end.
 
@@ -108,7 +109,10 @@ def newest(folder: Path, best: bool = False) -> Checkpoint | None:
     return None
 
 
-def required(folder: Path, best: bool = False) -> Checkpoint:
+def required(folder: Path, best: bool | None = None) -> Checkpoint:
+    """By default the newest. Of a run on data it is the best, since a model may go on to learn its data by heart."""
+    if best is None:
+        best = (folder / HELD_OUT).is_dir() and (folder / "checkpoints" / BEST).exists()
     if checkpoint := newest(folder, best):
         return checkpoint
     raise UserError(f"{folder} has no {'best ' if best else ''}checkpoint yet.")

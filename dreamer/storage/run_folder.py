@@ -19,6 +19,7 @@ from dreamer.storage.launches import record_launch
 from dreamer.storage.stored_config import read_config, write_config
 
 LOCK, SOFT_LOCK = ".lock", ".lock.soft"
+HELD_OUT = "held_out"  # The folder of the episodes that a run on data does not train on.
 MAX_NAME_BYTES = 255  # What common file systems allow for one folder's name.
 
 
@@ -118,7 +119,7 @@ def undo_first_launch(folder: Path) -> None:
     for pattern in ("events.out.tfevents.*.launch0000", "metrics.jsonl", "launches.json", "config.yaml"):
         for path in folder.glob(pattern):
             path.unlink()
-    for name in ("episodes", "checkpoints"):
+    for name in ("episodes", "checkpoints", HELD_OUT):
         with contextlib.suppress(OSError):
             (folder / name).rmdir()
 

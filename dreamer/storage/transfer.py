@@ -11,6 +11,7 @@ from dreamer.config.groups import unmet_condition
 from dreamer.config.sharing import shown
 from dreamer.envs.spaces import Spaces
 from dreamer.envs.suites import FACTORY_TASK
+from dreamer.replay.settings import on_data
 from dreamer.storage import checkpoints, weights
 from dreamer.storage.run_folder import differences, task_differences
 from dreamer.storage.stored_config import read_config
@@ -65,7 +66,8 @@ def initialise(agent: "Agent") -> None:
     # Statistics are averages over a whole run, and would take as long again to follow other data. So those of a part
     # that learns on are gathered anew on another task, and those of rewards also for a new learner.
     stale = [OBSERVATION_SCALE, REWARD_SCALE]
-    if config.task != FACTORY_TASK and not task_differences(theirs, config):
+    same_task = config.task != FACTORY_TASK and not task_differences(theirs, config)
+    if same_task or on_data(theirs) or on_data(config):  # Data are taken to be logs of the same plant.
         stale = [] if config.init_parts == "agent" else [REWARD_SCALE]
 
     def wanted(name: str) -> bool:
@@ -104,10 +106,10 @@ def _check_spaces(theirs: Spaces, ours: Spaces, source: Path) -> None:
 
 
 def _is_transferred(config: Config, name: str) -> bool:
-    """Whether `init_parts` covers the variable. Random streams and schedules are the new run's own."""
+    """Whether `init_parts` covers it. Random streams, schedules and the parts for data alone are each run's own."""
     if config.init_parts == "world_model":
         return name.startswith("world_model.")
-    return not name.startswith("noise.") and name != "progress"
+    return not name.startswith(("noise.", "forecaster.", "pessimism.")) and name != "progress"
 
 
 def _is_within(name: str, part: str) -> bool:

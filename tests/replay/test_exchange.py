@@ -7,9 +7,10 @@ from dreamer import UserError, load_episodes
 from dreamer.envs.spaces import Spaces
 from dreamer.replay.archive import Archive
 from dreamer.replay.episode_files import EpisodeFile, write_rows
-from dreamer.replay.exchange import check_empty, fill_store, save_episode
+from dreamer.replay.exchange import check_empty, save_episode
 from dreamer.replay.store import Store
 from dreamer.replay.stored_episodes import StoredActions
+from dreamer.run.data import fill_store
 from tests.helpers import CONTINUOUS, DISCRETE, IMAGE
 
 SPACES = Spaces(IMAGE, DISCRETE, (64, 64))
@@ -68,7 +69,9 @@ def test_a_runs_files_join_into_its_streams_except_across_a_gap(tmp_path):
         archive.flush()
     sorted(tmp_path.rglob("*.npz"))[2].write_bytes(b"cut")
     with pytest.warns(UserWarning, match="damaged file.*0000000006"):
-        assert [stream["reward"].tolist() for stream in load(tmp_path)] == [[0, 1, 2, 3, 4, 5], [9, 10, 11]]
+        (rows,) = load(tmp_path)
+    assert rows["reward"].tolist() == [0, 1, 2, 3, 4, 5, 0, 10, 11]
+    assert np.flatnonzero(rows["is_first"]).tolist() == [0, 6] and np.flatnonzero(rows["is_last"]).tolist() == [5, 8]
 
 
 @pytest.mark.parametrize(

@@ -21,8 +21,8 @@ from dreamer.common.files import DAMAGED, PARTIAL, TooLargeError, atomic_write, 
 from dreamer.envs.spaces import Spaces
 from dreamer.replay.archive import Archive
 from dreamer.replay.episode_files import parse_name
-from dreamer.replay.exchange import fill_store
 from dreamer.replay.store import Store
+from dreamer.run.data import fill_store
 from dreamer.run.memory import check_memory
 from dreamer.run.request import resolve
 from dreamer.storage import checkpoints

@@ -1,0 +1,1 @@
+"""Datasets: episodes from arrays, tables, Minari and run folders, without an environment."""
