@@ -32,6 +32,7 @@ ENVIRONMENTS = {
 }
 TRACKERS = {"mlflow": ["mlflow>=3"], "wandb": ["wandb>=0.27"]}
 TRACKERS_WITHOUT_PAGES = ["mlflow-skinny>=3", "alembic", "sqlalchemy", *TRACKERS["wandb"]]  # All that the tests need.
+EXPORTS = {"litert": ["ai-edge-litert>=2.4"], "onnx": ["onnxruntime>=1.32", "tf2onnx>=1.17"]}
 RAY = "ray[default]>=2.61"
 TOOLS = ["build", "hypothesis", "import-linter", "jax", "mypy", "pytest", "pytest-xdist", "ruff", "scipy", "selenium"]
 
@@ -76,12 +77,13 @@ setup(
     ],
     extras_require={
         **ENVIRONMENTS,
+        **EXPORTS,
         **TRACKERS,
         "dev": [
             *TOOLS,
             RAY,
             *TRACKERS_WITHOUT_PAGES,
-            *(package for group in ENVIRONMENTS.values() for package in group),
+            *(package for group in (ENVIRONMENTS | EXPORTS).values() for package in group),
         ],
         "gpu": ["tensorflow[and-cuda]>=2.22"],
         "ray": [RAY],

@@ -1,4 +1,4 @@
-"""An exported policy against the agent that it came from."""
+"""An exported policy or model against the agent that it came from."""
 
 import subprocess
 import sys
@@ -9,7 +9,7 @@ import tensorflow as tf
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Text, Tuple, unflatten
 
 from dreamer import TrainedAgent, UserError, load_agent
-from dreamer.api.export.codecs import decode_action, encode_field
+from dreamer.api.export.codecs import decode_action, encode_action, encode_field
 from dreamer.cli import evaluate
 from dreamer.envs.actions import ActionCodec
 from dreamer.envs.reading import Reading
@@ -128,10 +128,11 @@ def test_observations_are_encoded_as_in_training(space, kind, tolerance):
 
 @pytest.mark.parametrize("parts", ["separate", "joint"])
 @pytest.mark.parametrize("space", [ACTIONS, Discrete(3, start=2), Box(-1, 3, (2, 2)), MultiDiscrete([3, 2])])
-def test_actions_are_decoded_as_in_training(space, parts):
+def test_actions_are_decoded_and_encoded_as_in_training(space, parts):
     codec = ActionCodec(space, parts)
     for action in codec.random(np.random.default_rng(0), 5):
         assert_same(decode_action(codec, tf.constant(action)), codec.decode(action))
+        assert_same(encode_action(codec, codec.decode(action)), codec.encode(codec.decode(action)))
 
 
 def test_a_folder_with_files_is_left_alone(tmp_path, capsys):

@@ -165,11 +165,15 @@ class TrainedAgent:
 
         return TrainedAgent(acting_copy(self._agent, "search", settings), self.folder, self._factory)
 
-    def export(self, folder: str | Path) -> None:
-        """Write the policy to a new folder as a SavedModel, which needs TensorFlow alone. See docs/analysis.md."""
-        from dreamer.api.export.policy import export_policy
+    def export(self, folder: str | Path, format: str | None = None, *, model_only: bool = False) -> list[Path]:
+        """Write the policy to a new folder as a SavedModel, and return what was written. See docs/export.md.
 
-        export_policy(self._agent, Path(folder).expanduser())
+        With the `format` "onnx" or "litert", the folder gets the policy and the one-step model, or the `model_only`.
+        A name that ends in .onnx or .tflite becomes one file, with the policy.
+        """
+        from dreamer.api.export.portable import export
+
+        return export(self._agent, Path(folder).expanduser(), format, model_only)
 
     def evaluate(self, episodes: int = 10, **options: Any) -> list[float]:
         """The raw returns of `episodes` episodes. The options are those of `play`."""

@@ -33,7 +33,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     acting.add_argument(
         "--plan", nargs="*", metavar="NAME=VALUE", help="act by MPPI in the world model, with these settings of mppi"
     )
-    parser.add_argument("--export", metavar="FOLDER", help="write the policy as a SavedModel, and do not score it")
+    exporting = parser.add_argument_group("exporting, in place of scoring")
+    exporting.add_argument("--export", metavar="PATH", help="a new folder, or for the policy alone X.onnx or X.tflite")
+    exporting.add_argument(
+        "--format",
+        choices=["savedmodel", "onnx", "litert"],
+        help="of the folder: savedmodel, the default, holds the policy, and the others the one-step model too",
+    )
+    exporting.add_argument("--model_only", action="store_true", help="leave the policy out of the folder")
     own, arguments = split_arguments(sys.argv[1:] if argv is None else argv)
     flags = parser.parse_args(own, argparse.Namespace(env_flags=arguments))
     return exit_status(lambda: evaluate(flags) if flags.export is None else export(flags))
@@ -71,8 +78,8 @@ def settings_of(flag: str, texts: Sequence[str], example: str) -> dict[str, Any]
 def export(flags: argparse.Namespace) -> None:
     if flags.video or flags.save_episodes or flags.json or flags.env_flags:
         raise UserError("--export plays no episodes, so it takes no --video, --save_episodes, --json or --env_kwargs.")
-    chosen_agent(flags).export(flags.export)
-    print(f"Load the policy with tf.saved_model.load({flags.export!r}).")
+    for path in chosen_agent(flags).export(flags.export, flags.format, model_only=flags.model_only):
+        print(f"Load the policy with tf.saved_model.load({flags.export!r})." if path.is_dir() else f"Wrote {path}")
 
 
 def evaluate(flags: argparse.Namespace) -> None:
@@ -81,6 +88,8 @@ def evaluate(flags: argparse.Namespace) -> None:
     from dreamer.config import Config
     from dreamer.config.flags import parse_flags
 
+    if flags.format or flags.model_only:
+        raise UserError("--format and --model_only go with --export PATH.")
     check_evaluation(flags.episodes, flags.video, flags.save_episodes, flags.seed)
     env_kwargs = Config(parse_flags(flags.env_flags)[-1]).nested().get("env_kwargs")
     options = {"video": flags.video, "save_episodes": flags.save_episodes, "seed": flags.seed}

@@ -12,7 +12,6 @@ import tensorflow as tf
 from dreamer import TrainedAgent, UserError, load_agent, load_episodes
 from dreamer.api.inference import parameters, prior_parameters
 from dreamer.api.packing import pack
-from dreamer.cli import evaluate
 from dreamer.replay.archive import EpisodeFile
 from dreamer.trajectory import Carry
 from tests.helpers import DATA, ROOT, make_agent, stored_rows
@@ -124,8 +123,6 @@ def test_the_programs_of_the_page(tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["probe.py", "run", "log_truth"])
     found, noise = runpy.run_path("probe.py")["explained"]
     assert found > 0.9 and noise < 0.1
-    assert evaluate.main([str(RUNS / "ppo"), "--export", "policy"]) == 0
-    assert runpy.run_path("deploy.py")["truncated"]
 
 
 def test_a_packed_run_acts_the_same_without_optimisers_or_paths(tmp_path):

@@ -1,1 +1,1 @@
-"""A policy as a SavedModel, which goes from the environment's own observations to its own actions."""
+"""A policy or a world model for other programs, which goes from the environment's own observations to its actions."""

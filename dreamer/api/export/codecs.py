@@ -1,7 +1,8 @@
 """`envs/fields.py` and `envs/actions.py` as TensorFlow operations, without their checks of the values."""
 
+import math
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from gymnasium import spaces
 from dreamer.envs.actions import ActionCodec
 from dreamer.envs.fields import Field, resize, stored_type
 from dreamer.envs.kinds import as_grid
-from dreamer.envs.nesting import NUMERIC, Path, bounds, joined, leaves, lookup
+from dreamer.envs.nesting import NUMERIC, Path, assembled, bounds, joined, leaves, lookup
 from dreamer.envs.text import BITS, MULTIPLIER, PRIME, TextField, is_text
 
 
@@ -43,9 +44,7 @@ def encode_field(field: Field, observation: Any) -> tf.Tensor:
         if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             return tf.cast(flat, stored_type(shape))
         low, high = (np.ravel(bound).astype(np.int64) for bound in bounds(space))
-        counts = high - low + 1
-        ones = tf.cast(flat, tf.int64) - low + np.cumsum(counts) - counts
-        return tf.scatter_nd(ones[:, None], tf.ones(len(counts)), (int(counts.sum()),))
+        return _one_hot(tf.cast(flat, tf.int64) - low, high - low + 1)
     grid = _as_grid(tf.cast(value, tf.float64), field._stacked)
     if shape.kind == "ids":
         grid -= field._first_id
@@ -62,16 +61,50 @@ def encode_field(field: Field, observation: Any) -> tf.Tensor:
 def decode_action(codec: ActionCodec, action: tf.Tensor) -> Any:
     """`codec.decode(action)`."""
     low, high, continuous = codec._low, codec._high, codec._continuous
-    chosen = tf.constant([], tf.int64)
+    offsets = []
     if codec.groups:
         chosen = tf.stack([tf.argmax(action[group]) for group in codec.groups])
-    if codec.joint:
-        chosen = tf.unravel_index(chosen[0], tf.constant(codec.counts, tf.int64))
-    shares = (tf.cast(action[sum(codec.layout.choices) :], tf.float64) + 1) / 2
-    offsets = tf.concat([tf.cast(chosen, tf.float64), (high - low)[continuous] * shares], 0)
-    in_order = tf.gather(offsets, np.argsort(np.argsort(continuous, kind="stable")))
-    sizes = [int(np.prod(leaf.shape)) for _, leaf in leaves(codec.space)]
-    return _fill(codec.space, iter(tf.split(tf.clip_by_value(low + in_order, low, high), sizes)))
+        if codec.joint:
+            chosen = tf.gather(np.argwhere(np.ones(codec.counts)), chosen[0])
+        offsets.append(tf.cast(chosen, tf.float64))
+    if codec.layout.dims:
+        offsets.append((high - low)[continuous] * ((tf.cast(action[-codec.layout.dims :], tf.float64) + 1) / 2))
+    in_order = _take(tf.concat(offsets, 0), np.argsort(np.argsort(continuous, kind="stable")))
+    values = tf.clip_by_value(low + in_order, *np.clip(codec.range, *codec._limits))
+    found, parts = dict(leaves(codec.space)), {}
+    for path, part in zip(found, tf.split(values, [math.prod(leaf.shape) for leaf in found.values()]), strict=True):
+        leaf = found[path]
+        parts[path] = tf.cast(tf.reshape(part if leaf.dtype.kind == "f" else tf.round(part), leaf.shape), leaf.dtype)
+    return assembled(codec.space, parts)
+
+
+def encode_action(codec: ActionCodec, action: Any) -> tf.Tensor:
+    """`codec.encode(action)`."""
+    low, high, continuous = codec._low, codec._high, codec._continuous
+    values = [tf.cast(tf.reshape(lookup(action, path), (-1,)), tf.float64) for path, _ in leaves(codec.space)]
+    offsets, parts = tf.concat(values, 0) - low, []
+    if codec.groups:
+        chosen = _take(offsets, np.flatnonzero(~continuous))
+        if codec.joint:
+            strides = np.cumprod((1, *codec.counts[:0:-1]))[::-1]
+            chosen = tf.reduce_sum(chosen * strides, keepdims=True)
+        parts.append(_one_hot(tf.cast(chosen, tf.int64), codec.layout.choices))
+    if codec.layout.dims:
+        shares = _take(offsets, np.flatnonzero(continuous)) / np.where(high > low, high - low, 1)[continuous]
+        scaled = tf.cast(2 * shares - 1, tf.float32)
+        parts.append(scaled if codec._logged.bounds_inferred else tf.clip_by_value(scaled, -1, 1))
+    return tf.concat(parts, 0)
+
+
+def _take(x: tf.Tensor, indices: np.ndarray) -> tf.Tensor:
+    """LiteRT warns of int64 constants, which its converter does not align."""
+    return tf.gather(x, indices.astype(np.int32))
+
+
+def _one_hot(indices: tf.Tensor, counts: Any) -> tf.Tensor:
+    """A group for each index, side by side."""
+    spread = _take(indices, np.repeat(np.arange(len(counts)), counts))
+    return tf.cast(spread == np.concatenate([np.arange(count) for count in counts]), tf.float32)
 
 
 def _word_bits(text: tf.Tensor, slots: int) -> tf.Tensor:
@@ -85,15 +118,6 @@ def _word_bits(text: tf.Tensor, slots: int) -> tf.Tensor:
     words = tf.concat([words[start:][::-1], [tf.strings.reduce_join(words[slots:start], separator=" ")]], 0)
     codes = tf.map_fn(code, tf.ensure_shape(words, (slots,)), fn_output_signature=tf.int64)
     return tf.cast(tf.reshape(codes[:, None] // 2 ** np.arange(BITS) % 2, (-1,)), tf.uint8)
-
-
-def _fill(space: Any, parts: Iterator[tf.Tensor]) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {name: _fill(child, parts) for name, child in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(_fill(child, parts) for child in space)
-    values = tf.reshape(next(parts), space.shape)
-    return tf.cast(values if space.dtype.kind == "f" else tf.round(values), space.dtype)
 
 
 def _as_grid(value: tf.Tensor, stacked: bool) -> tf.Tensor:

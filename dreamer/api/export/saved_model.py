@@ -1,4 +1,4 @@
-"""Writing an agent's evaluation policy, for one environment at a time."""
+"""Writing an agent's evaluation policy as a SavedModel, for one environment at a time."""
 
 import warnings
 from pathlib import Path
@@ -16,7 +16,7 @@ from dreamer.envs.nesting import leaves, lookup
 from dreamer.nets import nests
 
 
-def export_policy(agent: Agent, folder: Path) -> None:
+def write_saved_model(agent: Agent, folder: Path) -> None:
     """The SavedModel has `initial_state()` and `act(observation, state)`, which returns the action and the next state.
 
     The state is one float32 vector: all that the agent carries, side by side. A masked task's `act` takes the mask too.
