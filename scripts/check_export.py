@@ -74,7 +74,7 @@ class Recorder:
         step["state"] = 0 * step["next_state"] if self._state is None else np.concatenate(self._state)
         for name, like in self._draws:
             drawn = getattr(self._twin, name.removeprefix("noise_"))(like.shape)
-            step[name] = np.append(step.get(name, np.float32([])), drawn)
+            step[name] = np.append(step.get(name, np.zeros(0, np.float32)), drawn)
         for name, value in step.items():
             self.steps[name].append(value)
         self._state = after
