@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype, is_timedelta64_dtype
+from pandas.api.types import is_datetime64_any_dtype, is_numeric_dtype, is_timedelta64_dtype
 from pandas.tseries.api import guess_datetime_format
 
 from dreamer.data.clock import irregular_steps
@@ -14,6 +14,7 @@ from dreamer.envs.fields import MAX_MAGNITUDE
 
 NOT_READ = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "-", "--", "?")  # In any case of letters.
 WORDS = {"true": "1", "false": "0", "none": "nan"}  # What these mean among numbers.
+SPACES = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
 NUMBER_LIKE = r"\W*\d"  # Also with a unit or a currency, which must not turn numbers into categories.
 
 
@@ -41,6 +42,10 @@ def numbers(cells: pd.Series, decimal: str) -> np.ndarray:
     if is_numeric_dtype(cells):
         return cells.to_numpy(np.float64, na_value=np.nan)
     spelled = text(cells).str.lower().replace(WORDS).str.replace("\N{MINUS SIGN}", "-")
+    # Thousands are set apart beyond doubt by spaces, or by the other mark if a decimal one follows.
+    group = "." if decimal == "," else ","
+    grouped = rf"[-+]?\d{{1,3}}(([{group}]\d{{3}})+[{decimal}]\d+|([{SPACES}]\d{{3}})+([{decimal}]\d+)?)"
+    spelled = spelled.mask(spelled.str.fullmatch(grouped), spelled.str.replace(f"[{group}{SPACES}]", "", regex=True))
     if decimal == ",":
         refuse(cells, spelled.str.contains(".", regex=False), "{} has a point, and other numbers a decimal comma.")
         spelled = spelled.str.replace(",", ".")
@@ -76,10 +81,10 @@ class Values:
 
 
 def _holds_labels(cells: pd.Series) -> bool:
-    if is_numeric_dtype(cells) or is_bool_dtype(cells) or (labels := text(cells).dropna()).empty:
+    if is_numeric_dtype(cells) or (labels := text(cells).dropna()).empty:
         return False
     if isinstance(cells.dtype, pd.CategoricalDtype):
-        return True
+        return not is_numeric_dtype(cells.cat.categories)
     return not (labels.str.match(NUMBER_LIKE).any() or labels.str.lower().isin(WORDS).all())
 
 

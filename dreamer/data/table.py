@@ -28,6 +28,7 @@ from dreamer.envs.reading import Reading
 from dreamer.envs.spaces import Spaces
 
 MAX_ROWS = 50_000_000  # Ordering them takes about 100 bytes each.
+FAR = 100  # An action's range may be so many times that of its middle 98%. Beyond lies a code such as -9999.
 MAX_LEVELS = 16  # An action of more consecutive whole numbers than this is continuous.
 
 
@@ -289,6 +290,11 @@ class Table(Source):
                 continue
             values = self._take(name, rows)
             low, high = values.min(), values.max()
+            usual = np.quantile(values, [0.01, 0.5, 0.99])
+            if 0 < FAR * np.ptp(usual) < high - low:
+                far = np.abs(values - usual[1]).argmax()
+                problem = f"{values[far]:g} is so far from the other actions that they would all look alike."
+                raise self._fail(rows[far], name, f"{problem} Empty the cell, or give the action_space that is meant.")
             levels = 0 < high - low < MAX_LEVELS and np.array_equal(np.unique(values), np.arange(int(low), high + 1))
             facts.append((low, high, levels))
         low, high, chosen = np.transpose(facts).astype(np.float64)

@@ -60,9 +60,7 @@ def file_cells(path: Path, wanted: Sequence[str], as_text: Sequence[str] = ()) -
     if not found or not (text := str(found).rstrip("\0")).strip() or "\0" in text[:1000]:
         raise UserError(f"{path} is empty, or is neither CSV nor Parquet. Unpack it, or save it as one of these.")
     delimiter, at, rows = _header(text, wanted)
-    places = _places(
-        [cell.lstrip("# ") if cell.strip() not in wanted else cell for cell in rows[at]], wanted, str(path)
-    )
+    places = _places(rows[at], wanted, str(path))
     decimal = _decimal([row[place] for row in rows[at + 1 :] for place in places if place < len(row)], delimiter)
     options = {"sep": delimiter, "decimal": decimal, "encoding": found.encoding, "skiprows": at + 1}
     options["dtype"] = {places[wanted.index(name)]: str for name in as_text}
@@ -70,14 +68,22 @@ def file_cells(path: Path, wanted: Sequence[str], as_text: Sequence[str] = ()) -
 
 
 def _places(header: Sequence[Any], wanted: Sequence[str], origin: str) -> list[int]:
-    names = [str(name).strip() for name in header]
+    """A name that no column has exactly may be in another case of letters."""
+    names, places = [str(name).strip() for name in header], []
     for name in wanted:
-        if name not in names:
+        found = [at for at, own in enumerate(names) if (own == name if name in names else _loose(own) == _loose(name))]
+        if not found:
             hint = suggest(name, names) or f" It has: {', '.join(name for name in names if name != 'None'):.300}."
             raise UserError(f"{origin} has no column {name}.{hint}")
-        if names.count(name) > 1:
-            raise UserError(f"{origin} has {names.count(name)} columns that are called {name}. Rename all but one.")
-    return [names.index(name) for name in wanted]
+        if len(found) > 1 or found[0] in places:
+            raise UserError(f"{origin} does not have exactly one column that is called {name}. Rename the others.")
+        places += found
+    return places
+
+
+def _loose(name: str) -> str:
+    """NumPy begins a header with #."""
+    return name.strip().lstrip("# ").casefold()
 
 
 def _header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[list[str]]]:
@@ -89,16 +95,16 @@ def _header(text: str, wanted: Sequence[str]) -> tuple[str, int, list[list[str]]
         except csv.Error:
             continue
         for at, row in enumerate(rows[:200]):
-            named = len({cell.strip() for cell in row}.intersection(wanted))
+            named = len(set(map(_loose, row)).intersection(map(_loose, wanted)))
             readings.append(((named, len(row) > 1 and delimiter != " ", -at), (delimiter, at, rows)))
     return max(readings, key=lambda reading: reading[0])[1] if readings else (",", 0, [[]])
 
 
 def _decimal(cells: Sequence[str], delimiter: str) -> str:
     """Commas that might separate thousands, as in 1,234, count only between semicolons. Elsewhere they are refused."""
-    if any(re.fullmatch(r"\s*[-+]?\d*\.\d+([eE][-+]?\d+)?\s*", cell) for cell in cells):
+    if any(re.fullmatch(r"[-+\d\s,']*\.\d+([eE][-+]?\d+)?\s*", cell) for cell in cells):
         return "."
-    commas = any(re.fullmatch(r"\s*[-+]?\d*,(\d{1,2}|\d{4,})([eE][-+]?\d+)?\s*", cell) for cell in cells)
+    commas = any(re.fullmatch(r"[-+\d\s.']*,(\d{1,2}|\d{4,})([eE][-+]?\d+)?\s*", cell) for cell in cells)
     return "," if commas or delimiter == ";" else "."
 
 

@@ -87,7 +87,8 @@ class Spaces:
         """Whether an agent that was built for these spaces can act in the other's environment."""
         meanings = [[(s.kind, s.classes, s.cnn, s.gaps) for s in each.shapes.values()] for each in (self, other)]
         same_rows = self.row_type() == other.row_type() and meanings[0] == meanings[1]
-        return same_rows and self.action.layout == other.action.layout
+        same_scale = np.array_equal(self.reading.action_range, other.reading.action_range)
+        return same_rows and same_scale and self.action.layout == other.action.layout
 
     def check(self, rows: Any) -> None:
         """Raise a ValueError if the observations `rows[key]` [N, ...] hold values that their kind does not allow."""

@@ -99,12 +99,13 @@ def with_logged(config: Config) -> Config:
 
     if has_config(Path(config.logdir)):
         return config.replace({"logged": read_config(Path(config.logdir)).logged})
-    facts, gaps = logged(config.init_from), logged(config.episodes_from).get("gaps", [])
-    if "reward" in gaps and config.agent == "model_free":
+    facts, imported = logged(config.init_from), logged(config.episodes_from)
+    if "reward" in imported.get("gaps", ()) and config.agent == "model_free":
         raise UserError(f"A model-free learner needs the reward of every step, and {config.episodes_from} lacks some.")
-    if gaps := [key for key in gaps if key == "reward" or not config.init_from]:
+    if gaps := [key for key in imported.get("gaps", ()) if key == "reward" or not config.init_from]:
         facts["gaps"] = sorted({*facts.get("gaps", ()), *gaps})
-    return config.replace({"logged": json.dumps(facts | {"rewarded": True}) if facts else ""})
+    rewarded = not config.offline or imported.get("rewarded", True)
+    return config.replace({"logged": json.dumps(facts | {"rewarded": rewarded}) if facts else ""})
 
 
 def infer_states(config: Config, agent: "Agent", store: Store, stop: Callable[[], bool]) -> None:

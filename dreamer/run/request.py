@@ -107,8 +107,10 @@ def _with_task(config: Config, factory: EnvFactory | None) -> Config:
                 "This run learns from data alone. To go on in an environment, give a new logdir and "
                 "init_from=RUN. To learn offline and evaluate in one, offline needs --episodes_from."
             )
+        # The task is never made, so it is only a name, unless a suite has to know it for a later evaluation.
+        task = config.task or FACTORY_TASK
         return config.replace(
-            {"task": (config.task or FACTORY_TASK) if config.suite == "gym" else standard_task(config)}
+            {"task": task if config.suite == "gym" or task == FACTORY_TASK else standard_task(config)}
         )
     if factory is None and config.task == FACTORY_TASK:
         raise UserError("This run's environment is made by a function. Pass it to dreamer.train_agent.")

@@ -55,7 +55,7 @@ def test_a_rows_action_and_reward_lead_to_the_next_row():
         (csv(sep=";", decimal=",", date_format="%d.%m.%Y %H:%M"), "cp1252"),
         (csv(decimal=",", date_format="%d/%m/%Y %H:%M"), "utf-8"),
         (csv(date_format="%m/%d/%Y %I:%M %p"), "utf-8"),
-        (csv().replace(",", " , "), "utf-8"),
+        (csv().replace(",", " , ").replace("level", "LEVEL"), "utf-8"),
         ("Tank 4, export\n\n" + csv().replace("\n", ",\n\n") + ",,,\n", "utf-8"),
         (csv(frame().sample(frac=1, random_state=0)), "utf-8"),
         (csv(pd.concat([frame(), frame()[10:20]])), "utf-8"),
@@ -64,6 +64,12 @@ def test_a_rows_action_and_reward_lead_to_the_next_row():
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, text, encoding):
     assert rows_of(saved(tmp_path, text, encoding)) == rows_of(Dataset.from_frame(frame(), **COLUMNS))
+
+
+@pytest.mark.parametrize(("spelled", "others"), [("1,234.5", "."), ("1.234,5", ","), ("1 234,5", ",")])
+def test_thousands_are_read_where_there_is_no_doubt(tmp_path, spelled, others):
+    text = csv(sep=";", decimal=others).replace(f"0{others}25", spelled, 1)
+    assert next(saved(tmp_path, text).episodes())["state"][:2, 0].tolist() == [1234.5, 1.25]
 
 
 def test_the_result_depends_neither_on_the_format_nor_on_the_chunks(tmp_path, monkeypatch):
@@ -84,18 +90,19 @@ def test_the_result_depends_neither_on_the_format_nor_on_the_chunks(tmp_path, mo
         ("3.25", "error", "row 5, column level: 'error' is not a plain number"),
         ("3.25", "3.25 m", "row 5, column level: '3.25 m' is not a plain number"),
         ("3.25", '"3,250"', "row 5, column level: '3,250' is not a plain number"),
+        ("0.75", "-9999", "row 5, column valve: -9999 is so far from the other actions"),
         ("3.25", "inf", "row 5, column level: 'inf' is beyond the limit"),
         ("3.25", "3,25", "row 5: there are more cells than the header's 5"),
         ("02 03:00:00", "02 02:00:00", "row 5, column when: row 4 has the same time, and another level"),
         ("2024-01-02 03:00:00", "noon", "row 5, column when: 'noon' is not a time"),
         ("2024-01-02 03:00:00", "", "row 5, column when: the time is missing"),
         ("valve", "Valves", "has no column valve. Did you mean Valves"),
-        ("gain", "level", "2 columns that are called level"),
+        ("gain", "level", "exactly one column that is called level"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, old, new, message):
     with pytest.raises(UserError, match=message):
-        saved(tmp_path, csv().replace(old, new, 1))
+        saved(tmp_path, csv(frame(200)).replace(old, new, 1))
 
 
 def test_missing_readings_and_rewards_are_masked_and_a_missing_action_ends_an_episode(tmp_path):
