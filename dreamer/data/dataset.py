@@ -13,7 +13,7 @@ from dreamer.data import episodes as arrays
 from dreamer.data import folders, minari_store
 from dreamer.data.source import Block, Source
 from dreamer.envs.fields import MAX_MAGNITUDE
-from dreamer.envs.nesting import assembled, leaves, lookup
+from dreamer.envs.nesting import assembled, joined, leaves, lookup
 from dreamer.envs.spaces import Spaces
 
 if TYPE_CHECKING:
@@ -46,7 +46,7 @@ class Dataset:
 
         `rewards`, `terminations` and `truncations` (T rows each) are optional. NaN is a missing reading or reward.
         """
-        read = arrays.spooled(arrays.checked(episodes))
+        read = arrays.spooled(arrays.checked(episodes, observation_space, action_space))
         return cls(arrays.Episodes(read, observation_space, action_space, known_ahead))
 
     @classmethod
@@ -177,8 +177,12 @@ class Dataset:
         """The episodes in the form that `from_episodes` takes."""
         for episode in _by_episode(self._blocks(self.spaces)):
             observations, actions = self.source.in_units(episode)
-            if lost := [path for path, _ in leaves(self.observation_space) if lookup(observations, path) is None]:
-                raise UserError(f"The run has not stored the observation {lost[0][-1:]} in a form that can be undone.")
+            for path, space in leaves(self.observation_space):
+                values = lookup(observations, path)
+                if values is None or (isinstance(space, gymnasium.spaces.Discrete) and values.min() < space.start):
+                    raise UserError(
+                        f"Minari needs all of the observation {joined(path)}, and the data lack some of it."
+                    )
             later = {path: lookup(actions, path)[1:] for path, _ in leaves(self.action_space)}
             yield {
                 "observations": observations,

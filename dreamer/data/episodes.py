@@ -6,9 +6,8 @@ rewards        r0   r1             and earns reward t
 """
 
 import contextlib
-import functools
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -92,13 +91,20 @@ class Episodes(Source):
         warnings.warn(f"{problem} They are clipped, as environments do.", stacklevel=4)
 
 
-def checked(episodes: Iterable[Mapping[str, Any]]) -> Iterator[Arrays]:
-    """Each episode's arrays, which then have the right numbers of rows."""
+def checked(episodes: Iterable[Mapping[str, Any]], *spaces: gym.Space | None) -> Iterator[Arrays]:
+    """Each episode's arrays, which then have the right numbers of rows.
+
+    A tuple holds rows, unless the `spaces` of the observations and the actions say that it holds parts.
+    """
+    paths = [
+        (key, *path) for key, space in zip(KEYS, spaces, strict=False) if space is not None for path, _ in leaves(space)
+    ]
+    tuples = {path[:at] for path in paths for at, name in enumerate(path) if isinstance(name, int)}
     if isinstance(episodes, Mapping | str) or not isinstance(episodes, Iterable):
         raise UserError("Give a list of episodes, each a dict of observations, actions and rewards.")
     for number, episode in enumerate(episodes):
         with _in_episode(number):
-            yield _checked(episode)
+            yield _checked(episode, tuples)
 
 
 def spooled(episodes: Iterable[Arrays]) -> Callable[[], Iterator[Arrays]]:
@@ -120,7 +126,7 @@ def _name(path: Path) -> str:
     return f"{path[0]} {joined(path[1:])}".strip()
 
 
-def _checked(episode: Any) -> Arrays:
+def _checked(episode: Any, tuples: Container[Path]) -> Arrays:
     if not isinstance(episode, Mapping):
         raise UserError(f"It is a {type(episode).__name__}, and not a dict of observations, actions and rewards.")
     absent = [key for key in KEYS if episode.get(key) is None]
@@ -129,7 +135,7 @@ def _checked(episode: Any) -> Arrays:
             raise UserError(f"It has the key {key}, which is not read.{hint}")
     if lacking := [key for key in KEYS[:2] if key in absent]:
         raise UserError(f"It lacks {lacking[0]}.")
-    arrays = {path: value for key in KEYS if key not in absent for path, value in _flattened(episode[key], (key,))}
+    arrays = dict(_flattened({key: episode[key] for key in KEYS if key not in absent}, (), tuples))
     steps = next((len(value) for path, value in arrays.items() if path[0] == "actions"), 0)
     if not steps:
         raise UserError("It has no actions.")
@@ -148,12 +154,17 @@ def _checked(episode: Any) -> Arrays:
     return arrays
 
 
-def _flattened(value: Any, path: Path) -> Iterator[tuple[Path, np.ndarray]]:
-    if isinstance(value, list) and value and all(isinstance(row, Mapping) for row in value):  # As `env.step` gives it.
+def _flattened(value: Any, path: Path, tuples: Container[Path]) -> Iterator[tuple[Path, np.ndarray]]:
+    if (
+        isinstance(value, list | tuple)
+        and path not in tuples
+        and value
+        and all(isinstance(row, Mapping) for row in value)
+    ):  # As `env.step` gives it.
         value = {name: [row.get(name) for row in value] for name in value[0]}
-    if isinstance(value, Mapping | tuple):
+    if isinstance(value, Mapping) or (isinstance(value, tuple) and path in tuples):
         for name, child in value.items() if isinstance(value, Mapping) else enumerate(value):
-            yield from _flattened(child, (*path, name))
+            yield from _flattened(child, (*path, name), tuples)
         return
     try:
         array = np.asarray(value)
@@ -207,11 +218,8 @@ def _inferred(seen: Mapping[Path, _Seen], path: Path, leaf_space: Callable[[_See
         if seen[path].dtype.kind == "U":
             raise UserError(f"The {_name(path)} are text. Give their observation_space, or use Dataset.from_frame.")
         return leaf_space(seen[path])
-    names = list(dict.fromkeys(other[len(path)] for other in seen if other[: len(path)] == path))
-    children = list(map(functools.partial(_inferred, seen, leaf_space=leaf_space), [(*path, name) for name in names]))
-    return (
-        gym.Tuple(children) if names == list(range(len(names))) else gym.Dict(dict(zip(names, children, strict=True)))
-    )
+    names = dict.fromkeys(other[len(path)] for other in seen if other[: len(path)] == path)
+    return gym.Dict({name: _inferred(seen, (*path, name), leaf_space) for name in names})
 
 
 def _choices(seen: _Seen) -> gym.Space | None:

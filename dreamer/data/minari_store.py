@@ -28,9 +28,8 @@ def read(dataset: Any, download: bool, known_ahead: str | Sequence[str]) -> Epis
             for episode in dataset.iterate_episodes():
                 yield {key: getattr(episode, key) for key in KEYS}
 
-    return Episodes(
-        lambda: checked(episodes()), dataset.observation_space, dataset.action_space, known_ahead, clip=True
-    )
+    spaces = dataset.observation_space, dataset.action_space
+    return Episodes(lambda: checked(episodes(), *spaces), *spaces, known_ahead, clip=True)
 
 
 def write(dataset_id: str, episodes: Iterable[dict[str, Any]], spaces: Spaces, metadata: dict[str, Any]) -> Any:

@@ -101,7 +101,7 @@ class Spool:
         self._file.readinto(array.reshape(-1).view(np.uint8).data)
         return array
 
-    def take(self, offsets: np.ndarray) -> np.ndarray:
-        """The float64 values at these offsets in bytes. Only their pages enter memory, and not for long."""
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        """Values of a spool that holds float64 alone. Only their pages enter memory, and not for long."""
         self._file.flush()
-        return np.asarray(np.memmap(self._file, np.float64, "r")[offsets // 8])
+        return np.asarray(np.memmap(self._file, np.float64, "r")[indices])

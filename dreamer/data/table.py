@@ -5,7 +5,7 @@ readings      o0   o1   o2             observation   o0   o1   o2
 action        a0   a1   unused         action        0    a0   a1
 reward        r0   r1   unused         reward        0    r0   r1
 
-The cells are read once, into a temporary file. Memory holds only where each row lies in it.
+The cells are read once, into a temporary file. Memory holds only the order of the rows.
 """
 
 import warnings
@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow
 from gymnasium import spaces as gym
 
 from dreamer.common.errors import UserError
@@ -27,7 +28,7 @@ from dreamer.envs.nesting import Path
 from dreamer.envs.reading import Reading
 from dreamer.envs.spaces import Spaces
 
-MAX_ROWS = 50_000_000  # Ordering them takes about 100 bytes each.
+MAX_ROWS = 50_000_000  # Ordering them takes about 60 bytes each.
 FAR = 100  # An action's range may be so many times that of its middle 98%. Beyond lies a code such as -9999.
 MAX_LEVELS = 16  # An action of more consecutive whole numbers than this is continuous.
 
@@ -126,32 +127,32 @@ class Table(Source):
 
     def _read(self, cells: Cells) -> tuple[np.ndarray, np.ndarray | None]:
         """Spool the values, and return each row's episode and time."""
-        columns, ids, times, count = self._columns, Ids(), Times(cells.decimal), 0
-        parts: list[np.ndarray] = []
-        episodes, seconds = [], []
+        columns, ids, times = self._columns, Ids(), Times(cells.decimal)
+        episodes, seconds, starts = [], [], [0]
         for chunk in (chunk for chunk in cells.chunks if len(chunk)):
-            if (count := count + len(chunk)) > MAX_ROWS:
+            starts.append(starts[-1] + len(chunk))
+            if starts[-1] > MAX_ROWS:
                 raise UserError(f"{self._origin} has more than {MAX_ROWS:,} rows. Give it to from_episodes in parts.")
-            place = self._spool.add(np.stack([read(chunk[name]) for name, read in self._readers.items()]))
-            parts.append(np.empty(len(chunk), [("number", np.int32), ("stride", np.int32), ("offset", np.int64)]))
-            parts[-1]["number"], parts[-1]["stride"] = chunk.index, 8 * len(chunk)
-            parts[-1]["offset"] = place.offset + 8 * np.arange(len(chunk))
+            values = [read(chunk[name]) for name, read in self._readers.items()]
+            self._spool.add(np.stack([*values, chunk.index.to_numpy(np.float64)]))
             episodes.append(ids(chunk[columns.episode[0]]) if columns.episode else np.zeros(len(chunk), np.int32))
             if columns.time:
                 first, *others = (chunk[name] for name in columns.time)
                 seconds.append(times(text(first).str.cat(list(map(text, others)), " ") if others else first))
-        if not count:
+        if not episodes:
             raise UserError(f"{self._origin} has no rows.")
-        self._rows, self._local = np.concatenate(parts), times.local
+        pyarrow.default_memory_pool().release_unused()
+        self._starts, self._rows, self._local = np.array(starts), np.arange(starts[-1], dtype=np.int32), times.local
+        found = np.concatenate(episodes)
         if not columns.time:
-            return np.concatenate(episodes), None
-        return ids.ranks()[np.concatenate(episodes)] if columns.episode else np.zeros(count, np.int32), np.concatenate(
-            seconds
-        )
+            return found, None
+        return ids.ranks()[found] if columns.episode else found, np.concatenate(seconds)
 
-    def _take(self, name: str, rows: Any = slice(None)) -> np.ndarray:
-        column, places = list(self._readers).index(name), self._rows[rows]
-        return self._spool.take(places["offset"] + column * places["stride"].astype(np.int64))
+    def _take(self, name: str | None, rows: Any = slice(None)) -> np.ndarray:
+        """A chunk lies in the spool as [column, row]. Its last column, None, has the numbers that name the rows."""
+        columns, rows = [*self._readers, None], self._rows[rows]
+        firsts = self._starts[:-1] * (len(columns) - 1) + columns.index(name) * np.diff(self._starts)
+        return self._spool.take(firsts[np.searchsorted(self._starts, rows, "right") - 1] + rows)
 
     def _coded(self, name: str, rows: np.ndarray, spaces: Spaces) -> np.ndarray:
         """A column's values, with text as the index of its label among those that `spaces` know."""
@@ -163,7 +164,7 @@ class Table(Source):
         return codes(np.array([*labels, ""])[seen], name, known)[which].astype(np.float64)
 
     def _fail(self, row: Any, column: str, problem: str) -> CellError:
-        return CellError(self._rows["number"][row], column, problem)
+        return CellError(int(self._take(None, row)), column, problem)
 
     # Finding the episodes
 
@@ -194,7 +195,7 @@ class Table(Source):
         for name in self._readers if len(twice) else ():
             first, second = self._take(name, twice), self._take(name, twice + 1)
             if (differing := twice[(first != second) & ~(np.isnan(first) & np.isnan(second))]).size:
-                problem = f"row {self._rows['number'][differing[0]]} has the same time, and another {name}."
+                problem = f"row {self._take(None, differing[0]):.0f} has the same time, and another {name}."
                 hint = (
                     "If they are of different episodes, name that column. If the clocks went back, give the timezone."
                 )

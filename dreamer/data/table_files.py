@@ -15,7 +15,7 @@ import pyarrow.parquet
 from dreamer.common.errors import UserError, suggest
 from dreamer.data.cells import NOT_READ
 
-CHUNK_CELLS, HEAD_BYTES = 2_000_000, 1 << 17
+CHUNK_CELLS, HEAD_BYTES = 1_000_000, 1 << 17
 DELIMITERS = ",;\t| "
 
 
@@ -60,11 +60,12 @@ def file_cells(path: Path, wanted: Sequence[str], as_text: Sequence[str] = ()) -
     if not found or not (text := str(found).rstrip("\0")).strip() or "\0" in text[:1000]:
         raise UserError(f"{path} is empty, or is neither CSV nor Parquet. Unpack it, or save it as one of these.")
     delimiter, at, rows = _header(text, wanted)
-    places = _places(rows[at], wanted, str(path))
+    header = rows[at][1:] if delimiter == " " and rows[at][:1] == ["#"] else rows[at]
+    places = _places(header, wanted, str(path))
     decimal = _decimal([row[place] for row in rows[at + 1 :] for place in places if place < len(row)], delimiter)
     options = {"sep": delimiter, "decimal": decimal, "encoding": found.encoding, "skiprows": at + 1}
     options["dtype"] = {places[wanted.index(name)]: str for name in as_text}
-    return Cells(_csv_chunks(path, dict(zip(places, wanted, strict=True)), len(rows[at]), options), str(path), decimal)
+    return Cells(_csv_chunks(path, dict(zip(places, wanted, strict=True)), len(header), options), str(path), decimal)
 
 
 def _places(header: Sequence[Any], wanted: Sequence[str], origin: str) -> list[int]:

@@ -127,9 +127,9 @@ class ActionCodec:
     def describe_range(self) -> str:
         if not self._logged.action_range:
             return str(self.space)
-        return some(
-            [f"{name} from {low:g} to {high:g}" for name, low, high in zip(self.names, *self.range, strict=True)]
-        )
+        ranges = [f"{name} from {low:g} to {high:g}" for name, low, high in zip(self.names, *self.range, strict=True)]
+        labels = (self._logged.categories.get(name) for name in self.names)
+        return some([f"{text} for {', '.join(own)}" if own else text for text, own in zip(ranges, labels, strict=True)])
 
     def random(self, rng: np.random.Generator, count: int, mask: np.ndarray | None = None) -> np.ndarray:
         """Actions [count, size], uniform over the choices that `mask` [count, sum(choices)] allows."""

@@ -75,7 +75,9 @@ def _encode(field: Field, values: Any, axes: int) -> np.ndarray:
         raise UserError(f"Observation {field.key} is not an array of numbers: {error}.") from None
     leading, declared = values.shape[:axes], field.space.shape or ()
     if len(leading) < axes or [n for n in values.shape[axes:] if n != 1] != [n for n in declared if n != 1]:
-        raise UserError(f"Observation {field.key} has shape {values.shape}, and not {axes} axes and then {declared}.")
+        raise UserError(
+            f"Observation {field.key} has shape {values.shape}. Its axes after the first {axes} must be {declared}."
+        )
     if field.shape.kind == "vector" and isinstance(field.space, gym.Box):
         return real_vectors(field, values.reshape(*leading, *declared))
     rows = [field.encode(_at(field.path, row)) for row in values.reshape(-1, *declared)]

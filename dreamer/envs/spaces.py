@@ -103,6 +103,7 @@ class Spaces:
         """The lines that a run prints at its start, by their label."""
         mask = self.observation.mask
         actions = self.action.describe() + (f", masked by {mask.source}" if mask else "")
+        actions += f"\n{self.action.describe_range()}" if self.reading.action_range else ""
         return {"Observations": "\n".join(self.observation.describe()), "Actions": actions}
 
     def to_json(self) -> dict[str, Any]:

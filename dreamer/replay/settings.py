@@ -10,7 +10,7 @@ from dreamer.config.schema import When
 
 BY_EPISODE = When("--replay.pick episodes", lambda config: config.replay.pick == "episodes")
 BY_PRIORITY = When("--replay.pick priority", lambda config: config.replay.pick == "priority")
-DATA_CAPACITY = 500_000  # Larger datasets are streamed through the replay, so it can stay small.
+DATA_CAPACITY = 250_000  # Larger datasets are streamed through the replay, so it can stay small.
 
 
 def on_data(config: Config) -> bool:

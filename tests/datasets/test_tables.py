@@ -72,6 +72,12 @@ def test_thousands_are_read_where_there_is_no_doubt(tmp_path, spelled, others):
     assert next(saved(tmp_path, text).episodes())["state"][:2, 0].tolist() == [1234.5, 1.25]
 
 
+def test_the_mark_before_numpys_header_is_no_column(tmp_path):
+    np.savetxt(tmp_path / "logs.txt", [[1, 0.5, 7], [2, 0.25, 8]], header="level valve gain")
+    dataset = Dataset.open(tmp_path / "logs.txt", observations="level", actions="valve")
+    assert next(dataset.episodes())["state"].tolist() == [[1], [2]]
+
+
 def test_the_result_depends_neither_on_the_format_nor_on_the_chunks(tmp_path, monkeypatch):
     data = frame().assign(mode=["eco"] * 20 + ["boost"] * 10, run=np.arange(30) // 9)
     columns = COLUMNS | {"observations": ["level", "mode"], "episode": "run"}
