@@ -36,7 +36,8 @@ def train_agent(
     A function among the `callbacks` gets each line of metrics, and stops the run by returning True.
     `reward(observation, action)` gives a dataset its rewards.
     """
-    dataset, factory = (env if isinstance(env, Dataset) else None), None if isinstance(env, str | Dataset) else env
+    dataset = env if isinstance(env, Dataset) else None
+    factory = None if isinstance(env, str | Dataset) else env
     if factory is not None and not callable(factory):
         raise UserError(
             "Pass a function that makes the environment, such as `lambda: MyEnv()`, not the env itself. "
@@ -47,10 +48,8 @@ def train_agent(
     if dataset is not None:
         if asked.get("episodes_from"):
             raise UserError("A run on a dataset learns from nothing else, so it takes no episodes_from.")
-        dataset, asked = (
-            dataset.with_reward(reward) if reward else dataset,
-            asked | {"offline": True, "episodes_from": ""},
-        )
+        dataset = dataset.with_reward(reward) if reward else dataset
+        asked |= {"offline": True, "episodes_from": ""}
     elif reward:
         raise UserError("reward is for training on a dataset. An environment gives its own.")
 

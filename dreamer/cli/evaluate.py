@@ -60,7 +60,7 @@ def split_arguments(argv: Sequence[str]) -> tuple[list[str], list[str]]:
 def chosen_agent(flags: argparse.Namespace) -> "TrainedAgent":
     from dreamer import load_agent
 
-    agent = load_agent(flags.run, best=flags.best, seed=flags.seed)
+    agent = load_agent(flags.run, best=flags.best or None, seed=flags.seed)
     if flags.plan is not None:
         return agent.with_planner(**settings_of("--plan", flags.plan, "horizon=10"))
     if flags.search is not None:

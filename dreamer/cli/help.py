@@ -50,6 +50,7 @@ USUAL = (
 def help_text(argv: Sequence[str] = (), topic: str = "") -> str:
     """`argv` are the other flags, which may name presets and parts of the user's own."""
     configs, config_file, overrides = parse_flags(argv)
+    overrides = {key: value for key, value in overrides.items() if key not in (*COLUMNS, "timezone", "data", "reward")}
     request = read_request(configs, overrides, config_file)
     config, own = unchecked_config(request), own_groups(stack(request).entries)
     if topic.lower() == "data":

@@ -38,6 +38,7 @@ class ActionCodec:
         self.unbounded = any(infinite.any() for _, infinite in declared)
         is_box = [isinstance(leaf, spaces.Box) for _, leaf in self._leaves]
         self._continuous = np.repeat(is_box, [limits.shape[1] for limits, _ in declared])
+        self.parts = [joined(path) for path, _ in self._leaves if path]
         if self._logged.action_range:
             self.range = self._logged_range()
         else:
@@ -163,7 +164,12 @@ class ActionCodec:
         return ", ".join([*parts, f"{dims} continuous"] if dims else parts)
 
     def _logged_range(self) -> np.ndarray:
-        logged = np.array(self._logged.action_range, np.float64)
+        logged, parts = np.array(self._logged.action_range, np.float64), list(self._logged.action_parts)
+        if parts and self.parts and parts != self.parts:
+            raise UserError(
+                f"The data had the actions {', '.join(parts)}, and this space has {', '.join(self.parts)}. "
+                "Give the dataset the same names in the same order, or this action_space."
+            )
         if logged.shape != self._limits.shape or np.any(
             ~self._continuous & ((logged[0] < self._limits[0]) | (logged[1] > self._limits[1]) | (logged % 1).any(0))
         ):

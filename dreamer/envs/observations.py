@@ -1,6 +1,7 @@
 """From any Gymnasium observation to named arrays, each of a kind that the networks know."""
 
 import math
+import textwrap
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -67,7 +68,8 @@ class ObservationCodec:
         self._unread: dict[str, Field] = {}
         named = named_leaves(space, self._reading, mask)
         self._check_settings(named)
-        for key, (path, leaf) in named.items():
+        for key in dict.fromkeys([*(key for key in self._reading.keys if key in named), *named]):
+            path, leaf = named[key]
             (self._add_text if is_text(leaf) else self._add)(key, path, leaf)
         self._share_pixel_size()
         self._check_totals()
@@ -97,6 +99,8 @@ class ObservationCodec:
             network = "image encoder" if shape.cnn else "MLP"
             use = f"read by the {network}" if self._reading.selects(key, shape.cnn) else "stored, read by no network"
             lines.append(f"{key}: {_text(shape, self.fields.get(key))}, {use}")
+            if names := self._reading.signal_names.get(key):
+                lines.append(f"  {textwrap.shorten(', '.join(names), 100)}")
         lines += [f"{key}: ignored, since no network reads it" for key in self.unread]
         return lines + [f"{key}: ignored, not numbers" for key in self.ignored]
 

@@ -19,6 +19,8 @@ class Logged:
     known_ahead: Sequence[str] = ()  # The signals, or whole keys, that a forecast may be given.
     gaps: Sequence[str] = ()  # The keys that may hold NaN, which can include "reward".
     wide: Sequence[str] | None = None  # The keys that are stored as float64. With None, their spaces decide.
+    keys: Sequence[str] = ()  # The observations, in the order in which the networks take them.
+    action_parts: Sequence[str] = ()  # Those of a nested action space, in order.
     action_range: Sequence[Sequence[float]] = ()  # The lowest and the highest values, which -1 and 1 stand for.
     bounds_inferred: bool = False  # Whether that range is only what the data have held.
     rewarded: bool = True

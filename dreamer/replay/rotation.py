@@ -8,7 +8,7 @@ import numpy as np
 
 from dreamer.common.files import DAMAGED
 from dreamer.replay.episode_files import EpisodeFile, list_files, read_records, warn_damaged
-from dreamer.replay.store import Store
+from dreamer.replay.store import CHUNK_ROWS, Store
 
 
 class Rotation:
@@ -16,23 +16,25 @@ class Rotation:
 
     def __init__(self, store: Store, folder: Path, gaps: Container[str], seed: int) -> None:
         self._store, self._folder, self._gaps = store, folder, gaps
-        self._files = enumerate(_shuffled(list_files(folder), np.random.default_rng(seed)))
-        self._owed = 0.0
+        self._adding, self._owed = self._add(list_files(folder), np.random.default_rng(seed)), 0.0
 
     def advance(self, rows: float) -> None:
-        """Bring in that many rows, as soon as they add up to a file."""
+        """Bring in about that many rows."""
         self._owed += rows
         while self._owed > 0:
-            number, file = next(self._files)
-            self._owed -= file.rows
+            self._owed -= next(self._adding)
+
+    def _add(self, files: list[EpisodeFile], random: np.random.Generator) -> Iterator[int]:
+        """Yields the rows of each chunk that it has added. A whole file at once might push out its own beginning."""
+        shuffled = (files[index] for _ in itertools.count() for index in random.permutation(len(files)))
+        for number, file in enumerate(shuffled):
             try:
-                records = read_records(self._folder / file.name(), self._store.row_type, self._gaps)
+                rows = read_records(self._folder / file.name(), self._store.row_type, self._gaps)
             except DAMAGED as error:
                 warn_damaged(self._folder / file.name(), error)
-            else:
-                self._store.add(f"rotated {number}", records)
-                self._store.close(f"rotated {number}")
-
-
-def _shuffled(files: list[EpisodeFile], random: np.random.Generator) -> Iterator[EpisodeFile]:
-    return (files[index] for _ in itertools.count() for index in random.permutation(len(files)))
+                yield file.rows
+                continue
+            for chunk in np.split(rows, range(CHUNK_ROWS, len(rows), CHUNK_ROWS)):
+                self._store.add(f"rotated {number}", chunk)
+                yield len(chunk)
+            self._store.close(f"rotated {number}")

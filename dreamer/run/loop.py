@@ -161,7 +161,8 @@ class Loop:
         self.saver.save_if_due()
         if self._video_due(seconds):
             self._log_predictions()
-        self.progress.show("training" if self._trained() else "prefill", counters.agent_steps, counters.seconds_left())
+        phase = "training" if self._trained() or self.config.offline else "prefill"
+        self.progress.show(phase, counters.agent_steps, counters.seconds_left())
 
     def _log_scalars(self) -> None:
         others = {**self.collector.metrics(), "save_seconds": round(self.saver.seconds, 3)}

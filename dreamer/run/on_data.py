@@ -106,17 +106,18 @@ def _stored_spaces(run: Path) -> Spaces:
 
 def _new_spaces(config: Config, dataset: Dataset) -> Spaces:
     """Weights that the run starts from decide the scale of its actions, and how its observations are stored."""
-    start = Path(config.init_from).expanduser()
-    spaces, own = (
-        _stored_spaces(start) if config.init_from else dataset.source.spaces_for(config),
-        dataset.spaces.reading,
-    )
+    start, own = Path(config.init_from).expanduser(), dataset.spaces.reading
+    spaces = _stored_spaces(start) if config.init_from else dataset.source.spaces_for(config)
+    names = ("signal_names", "action_names", "categories", "time_step", "columns")
     return spaces.with_reading(
-        action_range=spaces.action.range.tolist(),
-        wide=[key for key, shape in spaces.shapes.items() if shape.wide],
-        gaps=[key for key in spaces.reading.gaps if key != "reward"] + ["reward"] * ("reward" in own.gaps),
-        rewarded=own.rewarded,
+        **{name: getattr(spaces.reading, name) or getattr(own, name) for name in names},
         known_ahead=own.known_ahead or spaces.reading.known_ahead,
+        gaps=[key for key in spaces.reading.gaps if key != "reward"] + ["reward"] * ("reward" in own.gaps),
+        wide=[key for key, shape in spaces.shapes.items() if shape.wide],
+        keys=list(spaces.shapes),
+        action_parts=spaces.action.parts,
+        action_range=spaces.action.range.tolist(),
+        rewarded=own.rewarded,
     )
 
 

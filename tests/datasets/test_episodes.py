@@ -116,6 +116,15 @@ def test_batches_agree_with_single_steps_and_come_back():
         np.testing.assert_allclose(value, actions[key], atol=1e-5)
 
 
+def test_an_environment_is_read_in_the_order_and_the_range_of_the_data():
+    box = spaces.Box(-4, 4, (1,))
+    logged = Reading(keys=["b", "a"], action_parts=["x", "y"], action_range=[[0, -9], [2, 9]])
+    read = Spaces(spaces.Dict(a=box, b=box), spaces.Dict(x=box, y=box), (64, 64), logged)
+    assert list(read.shapes) == ["b", "a"] and read.action.decode(np.array([0.5, 1])) == {"x": 1.5, "y": 4}
+    with pytest.raises(UserError, match="had the actions x, y, and this space has y, x"):
+        Spaces(box, spaces.Dict([("y", box), ("x", box)]), (64, 64), logged)
+
+
 @pytest.fixture
 def minari_home(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))

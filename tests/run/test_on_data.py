@@ -92,13 +92,14 @@ def test_an_environment_gets_the_actions_that_the_data_meant(run, tmp_path):
     settings = {"init_from": run, "init_parts": "agent", "episodes_from": run, "steps": 5, "eval_eps": 0, **EAGER}
     tuned = train_agent(lambda: Tank(taken), "gym debug", settings, logdir=tmp_path)
     assert tuned.act([0.0, 0.0])[0] == pytest.approx(agent.act([0.0, 0.0])[0], abs=0.1) and min(taken) >= 1
+    assert tuned.config["logged"] == agent.config["logged"]
     before, after = (checkpoints.required(folder).arrays for folder in (run, tmp_path))
     assert after["world_model.scaling.state.batches"][0] > before["world_model.scaling.state.batches"][0]
     assert metrics(tmp_path, "replay_steps")[-1]["replay_steps"] == 10 * 29 + 5
 
 
 def test_without_rewards_only_the_model_learns_and_large_data_are_streamed(tmp_path, monkeypatch):
-    monkeypatch.setattr("dreamer.replay.episode_files.MAX_FILE_ROWS", 20)
+    monkeypatch.setattr("dreamer.replay.episode_files.MAX_FILE_ROWS", 135)
     dataset = Dataset.from_frame(logs(), **COLUMNS | {"rewards": None})
     seen, add = set(), Store.add
     monkeypatch.setattr(Store, "add", lambda store, name, rows: seen.add(name) or add(store, name, rows))
@@ -106,11 +107,15 @@ def test_without_rewards_only_the_model_learns_and_large_data_are_streamed(tmp_p
     train_agent(dataset, "gym debug", settings, logdir=tmp_path)
     last = metrics(tmp_path, "replay_steps")[-1]
     assert "model_loss" in last and "actor_loss" not in last and last["replay_steps"] <= 100
-    assert np.isfinite(metrics(tmp_path, "held_out_error")[-1]["held_out_error"]) and len(seen) > 10
+    assert np.isfinite(metrics(tmp_path, "held_out_error")[-1]["held_out_error"]) and "rotated 1" in seen
 
-    store = Store(dataset.spaces.row_type(), 1000, 1e9)
-    Rotation(store, tmp_path / "episodes", ("state", "reward"), 0).advance(270)
-    assert store.steps == 9 * 29
+    store, passed = Store(dataset.spaces.row_type(), 30, 1e9), set()
+    rotation = Rotation(store, tmp_path / "episodes", ("state", "reward"), 0)
+    for _ in range(270):
+        rotation.advance(1)
+        held = (piece.rows() for stream in store.streams.values() for piece in stream.pieces(stream.start, stream.stop))
+        passed.update(*(rows["state"][:, 0] for rows in held))
+    assert passed == set(np.concatenate(list(dataset.split()[0].blocks()))["state"][:, 0])
 
 
 def test_an_online_run_is_a_dataset_for_a_model_free_learner_too(tmp_path):
