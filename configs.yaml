@@ -152,6 +152,8 @@ recipe:                      # what `gym` and `small` learn every task with, on 
     learner: {layers: 2, units: 128, opt.lr: 1e-3}
     qrdqn: {quantiles: 16, n_step: 8}
   disagreement: &small_ensemble {models: 5, layers: 2, units: 64, opt.lr: 1e-3}
+  for data:
+    dataset: {batch: 8, length: 32}  # the forecaster looks back over half a window
   for images:
     envs: 8
     log_every: 2000

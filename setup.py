@@ -91,6 +91,7 @@ setup(
     entry_points={
         "console_scripts": [
             *(f"dreamer-{name} = dreamer.cli.{name}:main" for name in ("train", "evaluate", "ablate", "report")),
+            "dreamer-validate = dreamer.cli.validate:main",
             "dreamer-play = dreamer.play.__main__:main",
         ],
     },

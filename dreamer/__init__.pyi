@@ -1,4 +1,4 @@
-from .api.trained import Inference, Prediction, State, TrainedAgent
+from .api.trained import Forecast, Inference, Prediction, State, TrainedAgent
 from .api.training import load_agent, train_agent
 from .common.callbacks import Callback
 from .common.errors import Interrupted, UserError
@@ -11,6 +11,7 @@ __all__ = [
     "Callback",
     "Config",
     "Dataset",
+    "Forecast",
     "Inference",
     "Interrupted",
     "Prediction",

@@ -179,6 +179,13 @@ class Agent(Module):
         if self.config.expl_until:
             self.exploring = agent_steps * self.config.action_repeat < self.config.expl_until
 
+    def check_policy(self) -> None:
+        if not self.spaces.reading.rewarded:
+            raise UserError(
+                "This agent has learned from data without rewards, so it can forecast but has no policy. "
+                "Name a column of rewards, or give train_agent a reward function."
+            )
+
     def check_gradients(self, final: bool = False) -> None:
         for path, optimizer in self._optimizers:
             optimizer.check_skipped(path, final)

@@ -16,11 +16,14 @@ from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
 from dreamer.nets import Context, Optimizer
 from dreamer.nets.layers import swap_time
+from dreamer.rewards.pessimism import Pessimism
 from dreamer.trajectory import Carry, Experience, Replayed, Tensors, Trajectory
 from dreamer.world_model import WorldModel
+from dreamer.world_model.forecaster import Forecaster
 from dreamer.world_model.model import known_rewards, window_weights
 from dreamer.world_model.open_loop import open_loop
 from dreamer.world_model.settings import ModelSettings
+from dreamer.world_model.simulator import LatentSimulator, Simulator
 
 sg = tf.stop_gradient
 
@@ -56,6 +59,11 @@ class Dreamer(Agent):
                 self.behaviors["explorer"] = make_behavior(behaviors["explorer"], own)
                 self.acting["explorer"] = self._make_acting(own, self.behaviors["explorer"], "auto")
         self.curiosity = self._make_intrinsic(setup, "explore")
+        self.pessimism = Pessimism(setup) if config.offline and config.pessimism else None
+        self.forecaster = None
+        if config.forecaster and Forecaster.suits(spaces.shapes):
+            known_ahead, actions = spaces.known_ahead(), spaces.action.size
+            self.forecaster = Forecaster(context, spaces.shapes, known_ahead, actions, config.dataset.length)
 
         self.stored_state_size = model.rssm.entry_size if config.replay.states else 0
         if model.decoder is None and any(shape.kind == "pixels" for shape in spaces.shapes.values()):
@@ -63,6 +71,16 @@ class Dreamer(Agent):
         unweighted = {key: spec for key, spec in self.batch_signature().items() if key != "replay/weight"}
         self._report = self.compile(self._draw_report, unweighted)
         self.entries = self.compile(self._entries, unweighted)
+
+    @property
+    def simulator(self) -> Simulator:
+        """What forecasts are drawn from."""
+        return self.forecaster or LatentSimulator(self.world_model)
+
+    @property
+    def clips_forecasts(self) -> bool:
+        """Whether the simulator's rewards are those after `clip_rewards`."""
+        return not self.forecaster and self.config.clip_rewards != "identity"
 
     def initial_carry(self, batch: int) -> Carry:
         return self.world_model.initial(batch)
@@ -81,6 +99,7 @@ class Dreamer(Agent):
         model, settings = self.world_model, self._settings
         model.scaling.adapt(batch)
         model.reward_scaling.adapt(batch["reward"])
+        forecasting = self.forecaster.update(batch) if self.forecaster else {}
         batch = own_share(batch)
         with self.model_opt.tape() as tape:
             loss, observed, metrics = model.loss(batch)
@@ -93,7 +112,8 @@ class Dreamer(Agent):
                 with tape:
                     loss += tf.reduce_sum(gradient * tf.cast(observed.features - sg(observed.features), tf.float32))
             metrics |= self.model_opt.step(tape, loss)
-        return metrics | learned, {"states": model.entry(observed.carry())} if self.stored_state_size else {}
+        metrics |= learned | forecasting
+        return metrics, {"states": model.entry(observed.carry())} if self.stored_state_size else {}
 
     def learn_behaviors(self, batch: Tensors, carries: Carry) -> tuple[Tensors, tf.Tensor | None]:
         """One update of each behaviour, imagining from the batch's carries [B, T, ...].
@@ -113,6 +133,9 @@ class Dreamer(Agent):
         rewarded = real._replace(weight=real.weight * swap_time(known_rewards(batch)[1]))
         replayed = Replayed(rewarded, rows, [])
         experience, metrics = self.with_intrinsic(dataclasses.replace(imagined, replayed=replayed), real)
+        if self.pessimism:
+            metrics |= self.pessimism.update(real)
+            experience = self.pessimism.added_to(experience, self.config.pessimism)
         metrics |= self.behaviors["task"].update(experience)[0]
         if self.curiosity:
             metrics |= self.curiosity.update(real)

@@ -1,5 +1,6 @@
 """The settings that choose an agent's parts."""
 
+from collections.abc import Collection
 from typing import Any
 
 from dreamer.behaviors.settings import ON_POLICY, with_learner
@@ -7,10 +8,13 @@ from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import NON_NEGATIVE, PART, SHARE, between, one_of
 from dreamer.config.schema import When
+from dreamer.replay.settings import on_data
+from dreamer.world_model.settings import WITH_MODEL
 
 EXPLORING = When("plan2explore", lambda config: config.explore != "none")
 INTRINSIC = When("--intrinsic", lambda config: config.intrinsic != "none")
 WITH_LAMBDA = with_learner("actor_critic", "mpo", *ON_POLICY)
+OFFLINE = When("a world model that learns offline", lambda config: config.offline and WITH_MODEL.holds(config))
 RECURRENT = When("the preset recurrent", lambda config: config.recurrent)
 
 
@@ -31,6 +35,15 @@ class AgentSettings(Settings):
     demos: str = setting("", "a folder of episodes to imitate, as evaluate.py --save_episodes writes")
     intrinsic: str = setting("none", "a reward that adds to the task's: disagreement or module:Class", PART)
     intrinsic_scale: float = setting(0.1, "multiplies the intrinsic reward", NON_NEGATIVE, when=INTRINSIC)
+    pessimism: float = setting(
+        1.0,
+        "the cost of actions that the logs do not take, as a multiple of a usual reward",
+        NON_NEGATIVE,
+        when=OFFLINE,
+    )
+    forecaster: bool = setting(
+        False, "learn an ensemble that forecasts vector observations; on by default with --data", when=WITH_MODEL
+    )
     explore: str = setting(
         "none", "add an explorer that seeks this intrinsic reward alone, and collects the data", PART
     )
@@ -39,6 +52,11 @@ class AgentSettings(Settings):
         {}, "values for the explorer alone: --explore_settings.actor_ent 1e-2", entries=object, when=EXPLORING
     )
     expl_until: int = setting(0, "frames for which the explorer acts; 0 is the whole run", NON_NEGATIVE)
+
+    def adjusted(self, config: Config, chosen: Collection[str]) -> dict[str, Any]:
+        return (
+            {"forecaster": True} if on_data(config) and WITH_MODEL.holds(config) and "forecaster" not in chosen else {}
+        )
 
     def check(self, config: Config) -> None:
         if self.expl_until and self.explore == "none":

@@ -2,7 +2,7 @@
 
 import base64
 import html
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -17,7 +17,7 @@ PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<title>Report on {metric}</title>
+<title>{title}</title>
 <style>
 body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 72rem; margin: auto; padding: 1rem; color: #222; }}
 h1, h2, li, figcaption {{ overflow-wrap: anywhere; }}
@@ -32,8 +32,7 @@ table {{ border-collapse: collapse; font-variant-numeric: tabular-nums; }}
 th, td {{ border-bottom: 1px solid #ddd; padding: 0.3rem 0.7rem; text-align: left; white-space: nowrap; }}
 .flags {{ background: #fff4d6; border-left: 4px solid #e0a100; padding: 0.6rem 1rem 0.6rem 2rem; }}
 </style>
-<h1>Report on {metric}</h1>
-<p>{runs:,} runs. Lines are means over seeds, dotted where some are missing. Bands are 95% bootstrap intervals.</p>
+<h1>{title}</h1>
 {body}
 </html>
 """
@@ -51,25 +50,26 @@ def report_files(comparison: Comparison, width: float | None = None) -> dict[str
         """One file has all tasks. The page has a figure for each, so that they wrap on a narrow screen."""
         save(name, plots.curves(comparison, comparison.tasks, by_time, width))
         figures = ((task, plots.curves(comparison, [task], by_time)) for task in comparison.tasks)
-        return [_figure(plots.encode(figure, "png"), task) for task, figure in figures]
+        return [embedded(plots.encode(figure, "png"), task) for task, figure in figures]
 
     with matplotlib.rc_context(plots.STYLE | (plots.PRINT if width else {})):  # type: ignore[arg-type]
         curves = draw_curves("curves", by_time=False)
         by_time = draw_curves("curves-by-time", by_time=True) if comparison.clock else []
         summaries = [
-            _figure(save(f"{name}-{folder_name(scale.name.replace(' ', '-'))}", plot(comparison, scale, width)), name)
+            embedded(save(f"{name}-{folder_name(scale.name.replace(' ', '-'))}", plot(comparison, scale, width)), name)
             for scale in comparison.scales
             for name, plot in (("aggregates", plots.aggregates), ("profiles", plots.profiles))
         ]
     clips, notes = [], comparison.notes
     for name, caption, gif in _videos(comparison, notes):
         files |= {name: gif} if name else {}
-        clips.append(_figure(gif, caption, video=True))
+        clips.append(embedded(gif, caption, video=True))
 
     scores, settings = tables.score_tables(comparison), tables.settings_table(comparison)
-    flags = "".join(f"<li>{html.escape(flag)}</li>" for flag in comparison.flags)
     parts = [
-        f'<ul class="flags">{flags}</ul>' if flags else "",
+        f"<p>{len(comparison.runs):,} runs. Lines are means over seeds, dotted where some are missing. "
+        "Bands are 95% bootstrap intervals.</p>",
+        flagged(comparison.flags),
         *(f"<p>{html.escape(note)}</p>" for note in notes),
         _grid("Learning curves", curves),
         _grid(f"Learning curves by {comparison.time_unit.lower()}", by_time),
@@ -82,9 +82,7 @@ def report_files(comparison: Comparison, width: float | None = None) -> dict[str
         "as-peers.yaml": tables.as_peers(comparison),
         "scores.md": tables.to_markdown(scores, comparison.flags),
         "scores.tex": tables.to_latex(scores, comparison.flags),
-        "index.html": PAGE.format(
-            metric=html.escape(comparison.metric), runs=len(comparison.runs), body="\n".join(parts)
-        ),
+        "index.html": PAGE.format(title=f"Report on {html.escape(comparison.metric)}", body="\n".join(parts)),
     }
     return files | {name: text.encode(errors="replace") for name, text in texts.items()}
 
@@ -110,7 +108,12 @@ def _videos(comparison: Comparison, notes: list[str]) -> Iterator[tuple[str, str
         notes.append(f"The last videos are left out, to stay within {MAX_VIDEO_BYTES // 10**6} MB.")
 
 
-def _figure(image: bytes, text: str, video: bool = False) -> str:
+def flagged(flags: Sequence[str]) -> str:
+    items = "".join(f"<li>{html.escape(flag)}</li>" for flag in flags)
+    return f'<ul class="flags">{items}</ul>' if items else ""
+
+
+def embedded(image: bytes, text: str, video: bool = False) -> str:
     source = f"data:image/{'gif' if video else 'png'};base64,{base64.b64encode(image).decode()}"
     caption = f"<figcaption>{html.escape(text)}</figcaption>" if video else ""
     return f'<figure><img src="{source}" alt="{html.escape(text)}">{caption}</figure>'

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import gymnasium
 import numpy as np
 
 from dreamer.common.errors import UserError
@@ -17,6 +18,7 @@ from dreamer.config import Config
 from dreamer.config.arguments import ARGUMENTS
 from dreamer.config.loading import changed_config
 from dreamer.config.values import flatten
+from dreamer.data.dataset import Dataset
 from dreamer.envs.settings import TaskSettings
 from dreamer.envs.spaces import Row
 from dreamer.envs.suites import FACTORY_TASK, EnvFactory
@@ -30,8 +32,11 @@ from dreamer.storage.media import encode_gif, is_our_gif
 
 if TYPE_CHECKING:
     from dreamer.agents.base import Agent
+    from dreamer.analysis.validation import Validation
     from dreamer.api.inference import Imaginer, Observer
     from dreamer.api.other_acting import OwnReward
+    from dreamer.forecast.expectation import Expectation
+    from dreamer.forecast.futures import Futures
     from dreamer.world_model import WorldModel
 
 Info = Mapping[str, Any]
@@ -55,6 +60,16 @@ class Prediction(NamedTuple):
     rewards: np.ndarray  # [T], in the env's units after `clip_rewards`.
     discounts: np.ndarray  # [T], `discount` times the chance that the episode goes on.
     features: np.ndarray  # [T, F]
+
+
+@dataclasses.dataclass(frozen=True)
+class Forecast:
+    """Sampled futures of H steps, for each of B sequences."""
+
+    observations: dict[str, np.ndarray]  # [samples, B, H, ...] by key, as in their spaces. Empty without a decoder.
+    rewards: np.ndarray  # [samples, B, H]. NaN if the agent has learned from data without rewards.
+    continues: np.ndarray  # [samples, B, H], the chance that the episode does not terminate at this step.
+    clipped_rewards: bool  # Whether the rewards are those after `clip_rewards`, and not in the task's own units.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,6 +130,7 @@ class TrainedAgent:
         infos: Sequence[Info] | None = None,
     ) -> tuple[list[Any], State]:
         """The same for one observation per environment. `is_first` marks those that have just reset."""
+        self._agent.check_policy()
         batch = self._stack(observations, infos)
         batch["is_first"] = np.zeros(len(observations), bool) if is_first is None else np.array(is_first, bool)
         sizes = {len(observations), len(batch["is_first"]), len(observations if state is None else state.features)}
@@ -148,6 +164,71 @@ class TrainedAgent:
         """What the model infers at each row of an episode from `load_episodes`. `seed` decides its samples of z."""
         self._model()
         return Inference(**self._observer(episode, seed))
+
+    def forecast(
+        self,
+        observations: Any,
+        actions: Any,
+        samples: int = 1,
+        seed: int = 0,
+        *,
+        known_ahead: Mapping[str, Any] | None = None,
+    ) -> Forecast:
+        """Sample the H steps that follow `observations` [B, C, ...], under `actions` [B, C - 1 + H, ...].
+
+        Action t is taken after observation t, and NaN is a missing reading. `known_ahead` gives the coming values
+        [B, H] of signals that the dataset has declared as such, by their names.
+        """
+        from dreamer.api.forecasting import forecast
+
+        futures, known = self._futures, {} if known_ahead is None else known_ahead
+        return Forecast(*forecast(futures, observations, actions, samples, seed, known), self._clips_forecasts())
+
+    def validate(
+        self,
+        dataset: Dataset | None = None,
+        out: str | Path | None = None,
+        *,
+        context: int = 20,
+        horizon: int = 24,
+        windows: int = 512,
+    ) -> "Validation":
+        """Score forecasts of a dataset, or else of the run's held-out episodes. The folder `out` gets a report.
+
+        Steps that the agent was trained on are left out.
+        """
+        from dreamer.api.validating import validate
+
+        return validate(self._futures, self.folder, dataset, out, context, horizon, windows)
+
+    def dream_env(
+        self, num_envs: int | None = None, *, dataset: Dataset | None = None, max_steps: int | None = None
+    ) -> gymnasium.Env | gymnasium.vector.VectorEnv:
+        """The model as an environment, or with `num_envs` as a vector of them. It starts from real episodes.
+
+        These are the run's own, or those of `dataset`. By default `max_steps` is their longest, up to 1,000.
+        """
+        from dreamer.api.forecasting import check_whole
+        from dreamer.forecast.dream import DreamEnv, DreamVectorEnv
+        from dreamer.forecast.starts import Starts
+
+        check_whole(
+            **{key: (x, 1) for key, x in {"num_envs": num_envs, "max_steps": max_steps}.items() if x is not None}
+        )
+        starts = Starts(self._real_episodes(dataset), self._spaces, max_steps)
+        self._clips_forecasts()
+        if not self._spaces.reading.rewarded:
+            warnings.warn("The agent's data had no rewards, so this environment's are all 0.", stacklevel=2)
+        return DreamEnv(self._agent, starts) if num_envs is None else DreamVectorEnv(self._agent, starts, num_envs)
+
+    def expected_return(self, dataset: Dataset | None = None, seed: int = 0) -> "Expectation":
+        """What the policy earns in `dream_env`, beside what the run's episodes or those of `dataset` have earned."""
+        from dreamer.forecast.expectation import expectation
+
+        self._agent.check_policy()
+        dataset = self._real_episodes(dataset)
+        self._clips_forecasts()
+        return expectation(self._agent, dataset, seed)
 
     def with_planner(self, reward: "OwnReward | None" = None, **settings: Any) -> "TrainedAgent":
         """A copy that acts by MPPI in the world model. `settings` are those of `mppi`, such as `horizon=10`.
@@ -196,11 +277,14 @@ class TrainedAgent:
 
         `video` is a GIF of the first, and `save_episodes` a new folder that gets them all, as `demos` reads them.
         """
+        self._agent.check_policy()
         factory = env or self._factory
         arguments = flatten({ARGUMENTS: env_kwargs or {}})
         config = changed_config(self.config, {"workers": "inline", **arguments}, TaskSettings)
         if factory is None and config.task == FACTORY_TASK:
-            raise UserError("This run was trained on a function, so score it from Python: agent.evaluate(env=...).")
+            raise UserError(
+                "This run was trained on a function or on data. Score it in Python: agent.evaluate(env=...)."
+            )
         check_evaluation(episodes, video, save_episodes, seed)
         images = [key for key, shape in self._spaces.shapes.items() if shape.kind == "pixels"]
         recorder, numbers = Recorder(images[:1], render=True) if video else None, itertools.count()
@@ -243,6 +327,29 @@ class TrainedAgent:
 
         return Imaginer(self._agent)
 
+    @functools.cached_property
+    def _futures(self) -> "Futures":
+        from dreamer.forecast.futures import Futures
+
+        self._model()
+        return Futures(self._agent)
+
+    def _real_episodes(self, dataset: Dataset | None) -> Dataset:
+        """Those that a simulated episode can start from."""
+        from dreamer.api.validating import checked, own_episodes
+
+        if not self._futures.agent.simulator.keys:
+            raise UserError(f"A model with the objective {self.config.objective} has no observations to show.")
+        if (dataset := own_episodes(self.folder) if dataset is None else checked(dataset)) is None:
+            raise UserError(f"{self.folder} holds no episodes to start from. Pass a dataset.")
+        return dataset
+
+    def _clips_forecasts(self) -> bool:
+        if clips := self._futures.agent.clips_forecasts:
+            how = f"clip_rewards {self.config.clip_rewards}"
+            warnings.warn(f"This model has learned clipped rewards ({how}), and forecasts those.", stacklevel=3)
+        return clips
+
     def _stack(self, observations: Sequence[Any], infos: Sequence[Info] | None) -> dict[str, np.ndarray]:
         if not len(observations):
             raise UserError("Pass at least one observation.")
@@ -254,7 +361,7 @@ class TrainedAgent:
 
     def _model(self) -> "WorldModel":
         if not hasattr(self._agent, "world_model"):
-            raise UserError("This agent is model-free, so it cannot encode or imagine, nor observe an episode.")
+            raise UserError("This agent is model-free, so it cannot encode or imagine, nor observe or forecast.")
         return self._agent.world_model
 
 

@@ -146,6 +146,11 @@ class ActionCodec:
     def is_legal(self, action: np.ndarray, mask: np.ndarray) -> bool:
         return all(mask[group][action[group].argmax()] for group in self.groups)
 
+    @property
+    def continuous(self) -> np.ndarray:
+        """Which entries of the environment's action are real numbers."""
+        return self._continuous
+
     def check(self, actions: np.ndarray) -> None:
         """Raise a ValueError unless the stored actions [N, size] fit the layout."""
         if actions.shape[1:] != (self.size,):

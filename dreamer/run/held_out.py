@@ -1,73 +1,84 @@
-"""How well the model forecasts the episodes that a run on data has held out."""
+"""What a run on data makes of its held-out episodes, and the return that it expects in the end."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from dreamer.data.dataset import Dataset
-from dreamer.trajectory import Tensors
+from dreamer.forecast.expectation import Expectation, expectation
+from dreamer.forecast.futures import Futures
+from dreamer.forecast.windows import as_arrays, some_of, window_starts, windows_at
+from dreamer.run.build import build_agent
+from dreamer.storage import checkpoints, weights
+from dreamer.world_model.simulator import LatentSimulator
 
-CONTEXT, HORIZON, SAMPLES = 8, 16, 4  # Short episodes get shorter windows in the same proportion.
-MIN_WINDOWS, MAX_WINDOWS, MAX_BYTES = 4, 128, 4e6
+CONTEXT, HORIZON, SAMPLES = 8, 16, 8  # Short episodes get shorter windows in the same proportion.
+MIN_WINDOWS, MAX_WINDOWS, MAX_BYTES = 4, 128, 2e6
+CALIBRATE_EVERY, CALIBRATION_ROWS = 100, 5000  # The first is in updates.
 
 
 class HeldOut:
     """Fixed windows and fixed noise, so that two scores differ only by the weights."""
 
     def __init__(self, agent: Any, dataset: Dataset) -> None:
-        self._agent, self._noise = agent, tf.random.Generator.from_seed(0)
-        windows = _windows(dataset, agent.spaces)
-        self._seen = max(1, windows.shape[1] * CONTEXT // (CONTEXT + HORIZON))
-        self._truth = windows[:, self._seen :]
-        self._batch = {key: np.concatenate([windows[key]] * SAMPLES) for key in windows.dtype.names or ()}
-        signature = {key: tf.TensorSpec(value.shape, value.dtype) for key, value in self._batch.items()}
-        self._forecast = agent.compile(self._sample, signature)
+        self._agent, spaces, usual = agent, agent.spaces, int(np.median(dataset.lengths)) + 1
+        length = min(CONTEXT + HORIZON, usual)
+        count = np.clip(MAX_BYTES / (length * spaces.row_type().itemsize), MIN_WINDOWS, MAX_WINDOWS)
+        windows = windows_at(dataset, spaces, some_of(window_starts(dataset, length), count), length)
+        self._context, self._truth = np.split(windows, [max(1, length * CONTEXT // (CONTEXT + HORIZON))], 1)
+        self._latent = Futures(agent, LatentSimulator(agent.world_model))
+        if agent.forecaster:
+            length, self._futures = min(agent.config.dataset.length, usual), Futures(agent)
+            starts = some_of(window_starts(dataset, length)[:: length - 1], CALIBRATION_ROWS / length)
+            self._batch = as_arrays(windows_at(dataset, spaces, starts, length))
+            signature = {key: tf.TensorSpec(value.shape, value.dtype) for key, value in self._batch.items()}
+            self._one_step_errors = agent.compile(agent.forecaster.errors, signature)
+
+    def calibrate(self, updates: int = 0) -> None:
+        """Have the forecaster keep its best weights, if that is due. It can learn a few rows by heart in seconds."""
+        if self._agent.forecaster and not updates % CALIBRATE_EVERY:
+            self._agent.forecaster.calibrate(self._one_step_errors(self._batch))
 
     def errors(self) -> dict[str, float]:
         """The error of the mean forecast for each key, and as `held_out_error` the mean over all signals.
 
         It is the root mean square in the signal's standard deviations, so always forecasting its mean gives 1.
+        The policy relies on the latent state, so with a forecaster, the error is the mean of both theirs.
         """
-        self._noise.reset_from_seed(0)
-        sampled, rewards = self._forecast(self._batch)
-        errors = {}
-        for key, samples in sampled.items():
-            truth = np.where(np.isnan(self._truth[key]), np.nan, rewards) if key == "reward" else self._truth[key]
-            shape, samples = self._agent.spaces.shapes.get(key), samples.numpy().reshape(SAMPLES, *truth.shape)
+        rewards = self._truth["reward"]
+        clipped = np.where(np.isnan(rewards), np.nan, self._agent.reward_scaling.clip(rewards))
+        parts = {"latent": self._errors(self._latent, clipped)}
+        if self._agent.forecaster:
+            self.calibrate()
+            parts["forecaster"] = self._errors(self._futures, rewards)
+        if not (first := parts["latent"]):
+            return {}
+        errors = {f"held_out_{key}_error": np.mean([part[key] for part in parts.values()]) for key in first}
+        totals = {f"held_out_{name}_error": np.concatenate([*part.values()]).mean() for name, part in parts.items()}
+        errors |= (totals if len(totals) > 1 else {}) | {"held_out_error": np.mean([*totals.values()])}
+        return {name: float(error) for name, error in errors.items()}
+
+    def expectation(self) -> Expectation | None:
+        """For the checkpoint that `load_agent` gives, if that has a policy and observations to show it."""
+        config, spaces, folder = self._agent.config, self._agent.spaces, Path(self._agent.config.logdir)
+        if not (spaces.reading.rewarded and self._agent.simulator.keys):
+            return None
+        weights.restore(best := build_agent(config, spaces), checkpoints.required(folder), folder)
+        return expectation(best, Dataset.from_run(folder))
+
+    def _errors(self, futures: Futures, rewards: np.ndarray) -> dict[str, np.ndarray]:
+        """By key, that of each signal which varies."""
+        outcome, errors = futures.sample(self._context, self._truth["action"], {}, SAMPLES, seed=0), {}
+        for key, samples in (outcome.observations | {"reward": outcome.reward}).items():
+            truth, shape = rewards if key == "reward" else self._truth[key], self._agent.spaces.shapes.get(key)
             if shape and shape.kind == "ids":  # They have no order, so this is the share that is wrong.
                 errors[key] = np.array([np.mean(samples != truth)])
             else:  # A grid counts as one signal.
                 signals = truth.shape[2] if truth.ndim == 3 else 1
                 errors[key] = _relative(samples.mean(0, np.float64).reshape(-1, signals), truth.reshape(-1, signals))
-        errors = {f"held_out_{key}_error": each for key, each in errors.items() if len(each)}
-        errors |= {"held_out_error": np.concatenate(list(errors.values()))} if errors else {}
-        return {name: float(each.mean()) for name, each in errors.items()}
-
-    def _sample(self, batch: Tensors) -> tuple[Tensors, tf.Tensor]:
-        """The forecast of each key and of the reward, and the true rewards as the model is taught them."""
-        model, seen = self._agent.world_model, self._seen
-        with self._agent.acting_precision(), self._agent.context.drawing_from(self._noise):
-            observed = model.observe({key: value[:, :seen] for key, value in batch.items()}, self._noise)
-            last = tf.nest.map_structure(lambda x: x[:, -1], observed.carry())
-            features = model.predict(last, batch["action"][:, seen:], self._noise).features
-            sampled = {"reward": model.reward_scaling.invert(model.reward.predict(features))}
-            sampled |= model.decode(features) if model.decoder else {}
-        return sampled, model.reward_scaling.clip(batch["reward"][: len(self._truth), seen:])
-
-
-def _windows(dataset: Dataset, spaces: Any) -> np.ndarray:
-    """Records [B, T], spread evenly over all windows that lie within an episode."""
-    length = min(CONTEXT + HORIZON, int(np.median(dataset.lengths)) + 1)
-    starts = np.maximum(0, dataset.lengths + 2 - length)
-    count = int(np.clip(MAX_BYTES / (length * spaces.row_type().itemsize), MIN_WINDOWS, MAX_WINDOWS))
-    chosen, windows = np.unique(np.linspace(0, starts.sum() - 1, count).astype(int)), []
-    for episode, first, own in zip(dataset.episodes(spaces), np.cumsum(starts) - starts, starts, strict=True):
-        within = chosen[(first <= chosen) & (chosen < first + own)] - first
-        windows += [episode[start : start + length].copy() for start in within]
-    stacked = np.stack(windows)
-    stacked["is_first"][:, 0] = True
-    return stacked
+        return {key: each for key, each in errors.items() if len(each)}
 
 
 def _relative(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:

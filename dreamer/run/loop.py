@@ -132,6 +132,8 @@ class Loop:
             self._evaluate(self.config.eval_eps, max(0, self.counters.seconds_left()) + GRACE_SECONDS, final=True)
             self._wait_for_evaluation()
         self.saver.save()
+        if self.held_out and not self.stop() and (expectation := self.held_out.expectation()):
+            self.reporter.expectation(expectation)
 
     def _train(self, until: int | None = None) -> None:
         """Make the updates that are due, now or `until` an earlier step."""
@@ -150,6 +152,8 @@ class Loop:
             self.reporter.update(metrics)
             self.batches.write_back(writes)
             counters.updates += 1
+            if self.held_out:
+                self.held_out.calibrate(counters.updates)
             self._keep_records()
 
     def _keep_records(self) -> None:

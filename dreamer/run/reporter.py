@@ -10,6 +10,7 @@ import tensorflow as tf
 from dreamer.agents.base import Agent
 from dreamer.common.background import Jobs
 from dreamer.config import Config
+from dreamer.forecast.expectation import Expectation
 from dreamer.replay.sampler import Sampler
 from dreamer.replay.store import Store
 from dreamer.rollout.episodes import Achievements
@@ -101,6 +102,11 @@ class Reporter:
         self._progress.say(
             f"Held-out error at {self._counters.agent_steps:,} agent steps: {errors['held_out_error']:.3f}"
         )
+
+    def expectation(self, found: Expectation) -> None:
+        values = {"expected_return": found.expected, "expected_return_std": found.uncertainty}
+        self._logger.scalars(self._counters.line(), values | {"logged_return": found.logged})
+        self._progress.say(str(found))
 
     def ending(self, final: Score, best: Score) -> None:
         self._diagnosis.ending(self._counters.agent_steps, final, best, self._counters.worst_return or 0.0)

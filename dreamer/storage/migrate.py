@@ -47,6 +47,7 @@ FROZEN_NAMES = {
 
 def config(stored: Mapping[str, Any], version: int) -> dict[str, Any]:
     """The values of a config.yaml, by today's names. Settings that it lacks will take their defaults."""
+    stored = {"pessimism": 0.0, **stored} if stored.get("offline") else stored  # Such a run learns on as it began.
     if version >= 3:
         return dict(stored)
     stored = {**(ADDED_IN_FORMAT_2 if version == 1 else {}), "read_text": False, **stored}
