@@ -22,8 +22,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-os.environ.setdefault("MUJOCO_GL", "off")
-sys.path[0] = str(Path(__file__).resolve().parents[1])
+sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import dreamer
 from dreamer.config.flags import parse_flags
@@ -103,6 +102,7 @@ class Walker(gym.Env):
     action_space = gym.spaces.Box(-1, 1, (6,))
 
     def __init__(self) -> None:
+        os.environ.setdefault("MUJOCO_GL", "off")
         from dm_control import suite
 
         self.env = suite.load("walker", "walk")

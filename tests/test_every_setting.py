@@ -66,6 +66,8 @@ VALUES = {
 # These act only across processes or launches, or in a report. Each has a test in that file.
 TESTED_IN = {
     "logged": "run/test_on_data.py",
+    "forecaster": "forecast/test_any_run.py",
+    "pessimism": "forecast/test_any_run.py",
     "workers": "rollout/test_rollout.py",
     "worker_timeout": "rollout/test_rollout.py",
     "thread_steps": "run/test_thread.py",

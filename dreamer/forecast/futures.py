@@ -12,7 +12,7 @@ from dreamer.forecast.windows import as_arrays
 from dreamer.world_model.simulator import Outcome, Simulator
 
 Arrays = Mapping[str, np.ndarray]
-ROWS, IMAGE_ROWS = 256, 32  # Futures that are drawn in one call.
+ROWS, IMAGE_ROWS = 1024, 64  # Futures that are drawn in one call.
 
 
 class Futures:
