@@ -86,10 +86,10 @@ def score(
     varying = []
     for signal in signals:
         roles[signal.entries] = signal.role
-        values = np.ma.masked_invalid(real.values[..., signal.entries])
-        if np.ma.filled(values.max((0, 1)) > values.min((0, 1)), False).any():
-            spread[signal.entries] = math.sqrt(values.var((0, 1)).mean())
-            varying += [signal] if signal.role != "known" and values[:, context:].count() else []
+        own = np.ma.masked_invalid(real.values[..., signal.entries])
+        if np.ma.filled(own.max((0, 1)) > own.min((0, 1)), False).any():
+            spread[signal.entries] = math.sqrt(own.var((0, 1)).mean())
+            varying += [signal] if signal.role != "known" and own[:, context:].count() else []
     if not varying:
         return None
 

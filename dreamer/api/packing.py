@@ -21,7 +21,7 @@ def pack(run: Path, folder: Path, command: str, best: bool = False) -> dict[str,
 
     Returns whether each of the environment's arguments was kept.
     """
-    config, (arrays, meta) = read_config(run.expanduser()), checkpoints.required(run.expanduser(), best)
+    config, (arrays, meta) = read_config(run.expanduser()), checkpoints.required(run.expanduser(), best or None)
     if meta.get("left_out"):
         raise UserError(f"{run} is packed already.")
     # Only an optimiser has this counter.

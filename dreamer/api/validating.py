@@ -115,9 +115,8 @@ def _signals(spaces: Spaces, keys: list[str]) -> Iterator[Signal]:
     names, known, start = spaces.signal_names() | {"reward": ["reward"]}, spaces.known_ahead(), 0
     for key in keys:
         if key not in names:
-            yield Signal(
-                key, slice(start, start := start + np.prod(np.minimum(spaces.shapes[key][:2], CELLS))), "other"
-            )
+            cells = int(np.minimum(spaces.shapes[key][:2], CELLS).prod())
+            yield Signal(key, slice(start, start := start + cells), "other")
             continue
         role = "reward" if key == "reward" else "reading" if spaces.shapes[key].kind == "vector" else "other"
         for entry, name in enumerate(names[key]):
