@@ -34,12 +34,16 @@ def observation_specs(space: spaces.Space, read: Collection[Path], path: Path = 
     return tf.TensorSpec(space.shape, space.dtype, name) if isinstance(space, NUMERIC) else None
 
 
+def is_flat(field: Field) -> bool:
+    return field.shape.kind in ("vector", "discrete")
+
+
 def encode_field(field: Field, observation: Any) -> tf.Tensor:
     """`field.encode(observation)`."""
     value, shape, space = lookup(observation, field.path), field.shape, field.space
     if isinstance(field, TextField):
         return _word_bits(value, field.slots)
-    if shape.kind in ("vector", "discrete"):
+    if is_flat(field):
         flat = tf.reshape(value, (-1,))
         if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
             return tf.cast(flat, stored_type(shape))
@@ -56,6 +60,19 @@ def encode_field(field: Field, observation: Any) -> tf.Tensor:
     elif shape.kind == "map":
         grid = _resized(grid, shape[:2])
     return tf.cast(grid, stored_type(shape))
+
+
+def decode_field(field: Field, stored: tf.Tensor) -> tf.Tensor:
+    """A prediction in the shape and type of its space. A grid stays as it is stored."""
+    if not is_flat(field):
+        return stored
+    space = field.space
+    low, high = (np.broadcast_to(bound, space.shape).ravel() for bound in bounds(space))
+    if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        stored = tf.stack([tf.argmax(group) for group in tf.split(stored, (high - low + 1).tolist())]) + low
+    elif space.dtype.kind != "f":
+        stored = tf.clip_by_value(tf.round(stored), low.astype(float), high.astype(float))
+    return tf.cast(tf.reshape(stored, space.shape), space.dtype)
 
 
 def decode_action(codec: ActionCodec, action: tf.Tensor) -> Any:

@@ -5,14 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from gymnasium.spaces import Box
 
-from dreamer.api.export.steps import Noise, OwnSteps, is_readings
+from dreamer.api.export.steps import Noise, OwnSteps
 from dreamer.common.shapes import MASK
 from dreamer.envs.fields import Field
 from dreamer.envs.nesting import lookup
-from dreamer.nets import nests
 
 Arrays = dict[str, np.ndarray]
+CONTEXT = 5
 
 
 class Example(NamedTuple):
@@ -21,7 +22,22 @@ class Example(NamedTuple):
     draws: list[tuple[str, np.ndarray]]  # Each piece of noise in turn, with the name of the input that holds it.
 
 
-def example(steps: OwnSteps, step: str, inputs: Arrays, rng: np.random.Generator) -> Example:
+def random_episode(agent: Any, step: str, length: int) -> list[Example]:
+    """Consecutive steps on random observations, actions and masks. A prediction follows some observed steps."""
+    steps, rng, codec = OwnSteps(agent), np.random.default_rng(0), agent.spaces.action
+    examples: list[Example] = []
+    for each in [*["observe"] * CONTEXT * (step == "predict"), *[step] * length]:
+        action = codec.decode(codec.random(rng, 1)[0])
+        inputs = {name: _observation(agent, field, rng) for name, field in (steps.fields | steps.ahead).items()}
+        inputs |= {name: np.asarray(lookup(action, path), leaf.dtype) for name, (path, leaf) in steps.actions.items()}
+        if agent.spaces.masked:
+            inputs[MASK] = codec.random(rng, 2).max(0)[: agent.spaces.shapes[MASK][0]]
+        state = {"state": examples[-1].outputs["next_state"]} if examples else {}
+        examples.append(_example(steps, each, inputs | state, rng))
+    return examples[-length:]
+
+
+def _example(steps: OwnSteps, step: str, inputs: Arrays, rng: np.random.Generator) -> Example:
     """One step of the agent. The noise that it draws joins the inputs."""
     draws = []
 
@@ -31,23 +47,9 @@ def example(steps: OwnSteps, step: str, inputs: Arrays, rng: np.random.Generator
         return tf.constant(draws[-1][1])
 
     outputs = steps(step, {name: tf.constant(value) for name, value in inputs.items()}, Noise(draw))
+    outputs = {name: np.asarray(value) for name, value in outputs.items()}
     noise = {name: np.concatenate([x.ravel() for key, x in draws if key == name]) for name, _ in draws}
-    return Example(inputs | noise, {name: np.asarray(value) for name, value in outputs.items()}, draws)
-
-
-def random_episode(agent: Any, step: str, length: int) -> list[Example]:
-    """Consecutive steps on random observations, actions and masks. The agent's own streams do not advance."""
-    steps, rng, examples = OwnSteps(agent), np.random.default_rng(0), []
-    codec, state = agent.spaces.action, np.zeros(nests.joined(agent.initial_state(1), 1).shape[1], np.float32)
-    for _ in range(length):
-        action = codec.decode(codec.random(rng, 1)[0])
-        inputs = {name: _observation(agent, field, rng) for name, field in steps.fields.items()}
-        inputs |= {name: np.asarray(lookup(action, path), leaf.dtype) for name, (path, leaf) in steps.actions.items()}
-        if agent.spaces.masked:
-            inputs[MASK] = codec.random(rng, 2).max(0)[: agent.spaces.shapes[MASK][0]]
-        examples.append(example(steps, step, inputs | {"state": state}, rng))
-        state = examples[-1].outputs["next_state"]
-    return examples
+    return Example({"state": np.zeros_like(outputs["next_state"])} | inputs | noise, outputs, draws)
 
 
 def usual_readings(agent: Any, field: Field) -> tuple[np.ndarray, np.ndarray]:
@@ -62,7 +64,7 @@ def usual_readings(agent: Any, field: Field) -> tuple[np.ndarray, np.ndarray]:
 def _observation(agent: Any, field: Field, rng: np.random.Generator) -> np.ndarray:
     """Readings are spread as in training, since their space may not say where they lie. Some may be missing."""
     space = copy.deepcopy(field.space)
-    if not is_readings(field):
+    if field.shape.kind != "vector" or not isinstance(space, Box):
         space.seed(int(rng.integers(2**31)))
         return np.asarray(space.sample(), space.dtype)
     missing = field.shape.gaps & (rng.random(field.shape) < 0.2)
