@@ -145,6 +145,9 @@ def test_what_cannot_be_exported_is_refused(tmp_path, monkeypatch):
     ]:
         with pytest.raises(UserError, match=message):
             exported.export(tmp_path / arguments[0], *arguments[1:])
+    monkeypatch.setattr(lowering, "memory_limit", lambda: 1000)
+    with pytest.raises(UserError, match="limit on this machine"):
+        plain.export(tmp_path / "a.onnx")
     with pytest.raises(UserError, match="model-free"):
         plain.export(tmp_path / "a", "onnx", model_only=True)
     monkeypatch.setitem(sys.modules, "tf2onnx", None)

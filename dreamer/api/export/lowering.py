@@ -7,9 +7,11 @@ import numpy as np
 import tensorflow as tf
 
 from dreamer.common.errors import UserError
+from dreamer.common.machine import memory_limit
 from dreamer.trajectory import Tensors
 
 MAX_BYTES = 2e9  # Of the weights. Both formats address a file with 31 bits.
+COPIES = 40  # Converting takes about this many times their memory.
 
 
 def erfc(x: tf.Tensor) -> tf.Tensor:
@@ -57,8 +59,12 @@ def lowered(traced: Any, float64: bool) -> Any:
     captured = [(inner.op, variables.get(outer.ref(), outer)) for outer, inner in traced.graph.captures]
     values = {op: value.numpy() for op, value in captured if op in operations}
     values |= {op: tf.get_static_value(op.outputs[0]) for op in operations if op.type == "Const"}
-    if sum(np.asarray(value).nbytes for value in values.values()) > MAX_BYTES:
-        raise UserError(f"The weights are over the limit of {MAX_BYTES / 1e9:.0f} GB. Export a SavedModel instead.")
+    size, limit = sum(np.asarray(value).nbytes for value in values.values()), min(MAX_BYTES, memory_limit() / COPIES)
+    if size > limit:
+        raise UserError(
+            f"The weights take {size / 1e6:,.0f} MB, and the converters' limit on this machine is {limit / 1e6:,.0f}. "
+            "Export a SavedModel instead."
+        )
 
     def narrow(dtype: Any) -> tf.DType:
         return tf.float32 if tf.as_dtype(dtype) == tf.float64 and not float64 else tf.as_dtype(dtype)
