@@ -6,13 +6,15 @@ import runpy
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.special
 import tensorflow as tf
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Text, Tuple
 
-from dreamer import TrainedAgent, UserError, load_agent
+from dreamer import Dataset, TrainedAgent, UserError, load_agent, train_agent
 from dreamer.api.export import lowering, portable
+from dreamer.api.export.examples import random_episode
 from dreamer.api.export.formats import FORMATS
 from dreamer.cli import evaluate
 from tests.helpers import CONTINUOUS, DATA, ROOT, changed, make_agent, run_script, snapshot
@@ -105,6 +107,55 @@ def test_float64_readings_keep_their_digits(tmp_path, name, middle):
     expected, zeros = [agent.act(each)[0] for each in readings], 0 * np.concatenate(agent.act(readings[0])[1])
     actions = [policy({"observation": each, "state": zeros})["action"] for each in readings]
     np.testing.assert_allclose(actions, expected, atol=1e-3 * np.ptp(expected, axis=0).max())
+
+
+@pytest.fixture(scope="module")
+def plant(tmp_path_factory):
+    """The level follows the pump and the rain, which is known ahead. Some levels were not read."""
+    random = np.random.default_rng(0)
+    pump, rain, mode = random.uniform(10, 20, 600), random.normal(size=600), random.choice(["day", "night"], 600)
+    level = np.where(random.random(600) < 0.1, np.nan, 300 + np.roll(pump, 1) + 3 * rain + random.normal(size=600))
+    frame = pd.DataFrame({"level": level, "rain": rain, "mode": mode, "pump": pump, "gain": -pump})
+    dataset = Dataset.from_frame(frame, ["level", "mode"], "pump", "gain", known_ahead="rain")
+    return train_agent(dataset, "gym debug", logdir=tmp_path_factory.mktemp("plant"), steps=2000, xla="false")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", FORMATS)
+def test_the_model_of_a_table_draws_the_agents_forecasts(plant, tmp_path, name):
+    written = plant.export(tmp_path / "out", name)
+    assert [path.stem for path in written] == ["policy", "observe", "predict"]
+    observe, predict = map(load, written[1:])
+    readings, modes, pumps = np.array([[314, 0.5], [np.nan, -1], [318, 1]]), [0, 1, 1], np.array([[12.0], [19], [11]])
+    given = {"state": readings[None], "mode": [modes]}
+    expected = plant.forecast(given, pumps[None], 2000, known_ahead={"rain": [[2.0]]})
+    like = {step: random_episode(plant._agent, step, 1)[0].inputs for step in ("observe", "predict")}
+    first, steps, random = like["observe"], [], np.random.default_rng(0)
+
+    def inputs(step, action, state):
+        draws = {"noise_uniform": random.random, "noise_normal": random.standard_normal}
+        noise = {key: draw(like[step][key].shape, np.float32) for key, draw in draws.items() if key in like[step]}
+        return noise | {"action": action.astype(plant.action_space.dtype), "state": state}
+
+    for _ in range(300):
+        state = first["state"]
+        for reading, mode, pump in zip(readings, modes, np.roll(pumps, 1), strict=True):
+            seen = {"observation_state": reading.astype(first["observation_state"].dtype), "observation_mode": mode}
+            state = observe(inputs("observe", pump, state) | seen)["next_state"]
+        ahead = np.array([0, 2], first["observation_state"].dtype)  # The level is not known ahead, so its 0 is ignored.
+        steps.append(predict(inputs("predict", pumps[-1], state) | {"ahead_state": ahead}))
+    forecasts = {f"observation_{key}": x for key, x in expected.observations.items()} | {"reward": expected.rewards}
+    for key, ours in forecasts.items():
+        ours, theirs = ours[:, 0, 0], np.array([step[key] for step in steps])
+        assert np.all(np.abs(theirs.mean(0) - ours.mean(0)) <= 0.25 * ours.std(0) + 1e-4), key
+        np.testing.assert_allclose(theirs.std(0), ours.std(0), rtol=0.25, atol=1e-4, err_msg=key)
+
+
+@pytest.mark.slow
+def test_the_latent_model_of_a_planner_or_of_images_converts(tmp_path):
+    for run, name in (("planner", "onnx"), ("images", "litert")):
+        assert evaluate.main([str(RUNS / run), "--export", str(tmp_path / run), "--format", name, "--model_only"]) == 0
+        assert {path.stem for path in (tmp_path / run).iterdir()} == {"observe", "predict"}
 
 
 @pytest.mark.slow

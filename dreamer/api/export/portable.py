@@ -38,8 +38,8 @@ def export(agent: Agent, path: Path, name: str | None, model_only: bool) -> list
         raise UserError(f"{path} is the name of a file in the format {by_suffix}, but the format is {name}.")
     if model_only and (by_suffix or name == "savedmodel"):
         raise UserError("The model is two files, so name a folder, and give the format onnx or litert.")
-    if not (agent.spaces.reading.rewarded or model_only):
-        raise UserError("This agent's data had no rewards, so it has no policy. Export its model with --model_only.")
+    if not model_only:
+        agent.check_policy()
     if name == "savedmodel":
         write_saved_model(agent, path)
         return [path]
