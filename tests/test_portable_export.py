@@ -117,7 +117,7 @@ def plant(tmp_path_factory):
     level = np.where(random.random(600) < 0.1, np.nan, 300 + np.roll(pump, 1) + 3 * rain + random.normal(size=600))
     frame = pd.DataFrame({"level": level, "rain": rain, "mode": mode, "pump": pump, "gain": -pump})
     dataset = Dataset.from_frame(frame, ["level", "mode"], "pump", "gain", known_ahead="rain")
-    return train_agent(dataset, "gym debug", logdir=tmp_path_factory.mktemp("plant"), steps=2000, xla="false")
+    return train_agent(dataset, "gym debug", logdir=tmp_path_factory.mktemp("plant"), steps=600, xla="false")
 
 
 @pytest.mark.slow

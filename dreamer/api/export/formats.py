@@ -23,7 +23,13 @@ class Format(NamedTuple):
 def _to_onnx(function: Any) -> bytes:
     import tf2onnx
 
-    return tf2onnx.convert.from_function(function, function.input_signature, OPSET)[0].SerializeToString()
+    def select(graph: Any, node: Any, *_: Any) -> None:
+        node.type = "Where"  # tf2onnx would multiply each side by 0 or 1, which lets a NaN through.
+
+    model, _ = tf2onnx.convert.from_function(
+        function, function.input_signature, OPSET, custom_op_handlers={"SelectV2": (select, [])}
+    )
+    return model.SerializeToString()
 
 
 def _load_onnx(content: bytes) -> Run:
