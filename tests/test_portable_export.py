@@ -152,6 +152,7 @@ def test_the_model_of_a_table_draws_the_agents_forecasts(plant, tmp_path, name):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The model predicts rewards after clip_rewards")
 def test_the_latent_model_of_a_planner_or_of_images_converts(tmp_path):
     for run, name in (("planner", "onnx"), ("images", "litert")):
         assert evaluate.main([str(RUNS / run), "--export", str(tmp_path / run), "--format", name, "--model_only"]) == 0

@@ -92,7 +92,7 @@ def _copy(op: tf.Operation, inputs: list[tf.Tensor], narrow: Callable[[Any], tf.
     attributes = {name: value for name, value in op.node_def.attr.items() if not name.startswith("_")}
     if op.op_def.is_stateful or any(value.HasField("func") for value in attributes.values()):
         raise UserError(
-            f"A part of this agent uses {op.type}. ONNX and LiteRT exports cannot hold loops, "
+            f"A part of this agent uses {op.type}. ONNX and LiteRT exports cannot hold loops, branches, "
             "inner tf.functions or a generator of a part's own. Export a SavedModel instead."
         )
     for name, value in attributes.items():

@@ -28,7 +28,7 @@ NEAR_TIES = 2  # Rounding can tip a sample or an argmax, so this many steps may 
 FARTHEST = 20_000  # In spreads from 0. There, float32 rounds a reading by a thousandth of its spread.
 
 
-def export(agent: Agent, path: Path, name: str | None, model_only: bool) -> list[Path]:
+def export(agent: Any, path: Path, name: str | None, model_only: bool) -> list[Path]:
     """See `TrainedAgent.export`."""
     by_suffix = next((key for key, each in FORMATS.items() if each.suffix == path.suffix.lower()), None)
     name = name or by_suffix or "savedmodel"
@@ -48,6 +48,8 @@ def export(agent: Agent, path: Path, name: str | None, model_only: bool) -> list
     if by_suffix:
         _write_policy(agent, form, path)
         return [path]
+    if has_model and agent.clips_forecasts:
+        warnings.warn(f"The model predicts rewards after clip_rewards {agent.config.clip_rewards}.", stacklevel=3)
     steps = ["policy"] * (not model_only) + ["observe", "predict"] * has_model
     with new_folder(path) as partial:
         for step in steps:

@@ -19,7 +19,7 @@ from dreamer.common.errors import UserError
 from dreamer.common.shapes import MASK
 from dreamer.envs.batches import decode_observations
 from dreamer.envs.fields import Field
-from dreamer.envs.nesting import assembled, leaves, lookup
+from dreamer.envs.nesting import assembled, bounds, leaves, lookup
 from dreamer.nets import nests
 from dreamer.trajectory import Tensors
 
@@ -61,7 +61,6 @@ class Steps:
         with (
             _replaced(agent.context.arithmetic, dtype=tf.float32, **self.forms()),
             _replaced(agent, noise={"eval": noise}),
-            _replaced(tf, cond=_both_branches),
             agent.context.drawing_from(noise),
         ):
             start = agent.initial_state(1) if step == "policy" else agent.simulator.initial(1, noise)
@@ -94,16 +93,15 @@ class Steps:
 
     def _observe(self, inputs: Tensors, state: Any, noise: Any) -> tuple[Tensors, Any]:
         action = tf.where(inputs["is_first"], 0.0, self._action(inputs))
-        return {}, self.agent.simulator.see(state, self._row(inputs) | {"action": action}, noise)
+        return {}, self.agent.simulator.see(state, self._row(inputs) | {"action": action}, noise, gaps=True)
 
     def _predict(self, inputs: Tensors, state: Any, noise: Any) -> tuple[Tensors, Any]:
-        after, (drawn, reward, continues) = self.agent.simulator.step(
-            state, self._action(inputs), self._ahead(inputs), noise
-        )
+        ahead = self._ahead(inputs)
+        after, (drawn, reward, continues) = self.agent.simulator.step(state, self._action(inputs), ahead, noise)
         outputs = {"continues": continues[0]} | ({"reward": reward[0]} if self.spaces.reading.rewarded else {})
         for name, field in self.fields.items():
             if field.key in drawn:
-                outputs[name] = self.decode_field(field, drawn[field.key][0])
+                outputs[name] = self.decode_field(field, _bounded(field, drawn[field.key], ahead.get(field.key))[0])
         return outputs | ({MASK: tf.cast(drawn[MASK][0], tf.float32)} if MASK in drawn else {}), after
 
     def _row(self, inputs: Tensors) -> Tensors:
@@ -152,9 +150,11 @@ class OwnSteps(Steps):
         return self.spaces.action.decode(action.numpy())
 
 
-def _both_branches(pred: tf.Tensor, true_fn: Callable, false_fn: Callable) -> Any:
-    """`tf.cond` without control flow, so that every step draws the same amount of noise."""
-    return tf.nest.map_structure(lambda one, other: tf.where(pred, one, other), true_fn(), false_fn())
+def _bounded(field: Field, drawn: tf.Tensor, ahead: tf.Tensor | None) -> tf.Tensor:
+    """As in a forecast, readings keep to the bounds of their space, and those known `ahead` stay as they were given."""
+    if field.shape.kind == "vector" and field.space.shape and field.space.dtype.kind == "f":
+        drawn = tf.clip_by_value(drawn, *(tf.cast(np.ravel(bound), drawn.dtype) for bound in bounds(field.space)))
+    return drawn if ahead is None else tf.where(tf.math.is_nan(ahead), drawn, ahead)
 
 
 @contextlib.contextmanager
