@@ -26,7 +26,10 @@ FACTORY_TASK = "custom"  # The task's name in a run that was given a factory and
 def standard_task(config: Config) -> str:
     """One name for all spellings of the task. An unknown task is refused."""
     if not config.task:
-        raise UserError("Name a task, as in --configs atari --task Breakout or --configs gym --task CartPole-v1.")
+        raise UserError(
+            "Name a task, as in --configs atari --task Breakout or --configs gym --task CartPole-v1. "
+            "To learn from logs, give --data."
+        )
     if config.suite == "atari":
         from dreamer.envs.atari import game_id
 

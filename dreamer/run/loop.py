@@ -43,7 +43,7 @@ class Loop:
     saver: Saver
     stop: StopRequest
     callbacks: Callbacks
-    imported: int  # Steps from `episodes_from`. They count towards the prefill, and towards nothing else.
+    imported: int  # Steps from `episodes_from` or data. They count towards the prefill, and towards nothing else.
     held_out: HeldOut | None = None  # A run on data scores its model on these, in the place of evaluations.
 
     def __post_init__(self) -> None:

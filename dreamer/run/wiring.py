@@ -42,6 +42,7 @@ def wire(
     archive = Archive(store, folder / "episodes", config.replay.keep_files)
     archive.load(agent.spaces.reading.gaps)
     streaming = Streaming(config, archive, agent.spaces, number) if launch.data else None
+    imported = store.steps if streaming else imported
     if store.states and store.steps and (launch.saved.get("updates") or config.init_from):
         data.infer_states(config, agent, store, stop)
     counters, redone = resume(config, launch.saved, float(agent.progress), archive, clock)

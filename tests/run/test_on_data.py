@@ -106,7 +106,7 @@ def test_without_rewards_only_the_model_learns_and_large_data_are_streamed(tmp_p
     settings = {"replay.capacity": 100, "steps": 30, "dataset.batch": 16, **EAGER}
     train_agent(dataset, "gym debug", settings, logdir=tmp_path)
     last = metrics(tmp_path, "replay_steps")[-1]
-    assert "model_loss" in last and "actor_loss" not in last and last["replay_steps"] <= 100
+    assert "model_loss" in last and "actor_loss" not in last and last["replay_steps"] <= 100 and last["updates"] == 4
     assert np.isfinite(metrics(tmp_path, "held_out_error")[-1]["held_out_error"]) and "rotated 1" in seen
 
     store, passed = Store(dataset.spaces.row_type(), 30, 1e9), set()
