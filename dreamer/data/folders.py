@@ -24,7 +24,7 @@ from dreamer.storage.run_folder import HELD_OUT
 from dreamer.storage.stored_config import has_config
 
 RECORD, PARTS = "data.json", ("episodes", HELD_OUT)
-MAX_EPISODE_BYTES = 128e6  # A longer episode is read in parts.
+MAX_EPISODE_ROWS, MAX_EPISODE_BYTES = 250_000, 128e6  # A longer episode is read in parts.
 
 
 class Folder(Source):
@@ -73,7 +73,7 @@ class Folder(Source):
         expected = copy.copy(spaces)
         expected.action = self.spaces.action
         expected.reading = dataclasses.replace(spaces.reading, gaps=self.spaces.reading.gaps)
-        max_rows = MAX_EPISODE_BYTES / self.spaces.row_type().itemsize
+        max_rows = min(MAX_EPISODE_ROWS, MAX_EPISODE_BYTES / self.spaces.row_type().itemsize)
         for rows in episodes_in(checked_files(paths, expected), max_rows):
             if len(rows["is_first"]) > 1:  # Its start or its end may not have been stored.
                 rows["is_first"][0] = rows["is_last"][-1] = True

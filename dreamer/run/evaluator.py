@@ -108,5 +108,7 @@ class Evaluator:
     def _value_check(self, episode: Episode) -> Mapping[str, float]:
         if {self._config.imitation, self._config.intrinsic} != {"none"}:  # Its values predict another reward.
             return {}
+        if self._config.agent == "dreamer" and self._config.offline and self._config.pessimism:  # So do these.
+            return {}
         scaled = episode._replace(rewards=self.agent.scale_reward(episode.rewards))
         return value_check(scaled, self._config.discount, self.agent.counts_arrival_reward)
