@@ -154,6 +154,7 @@ recipe:                      # what `gym` and `small` learn every task with, on 
   disagreement: &small_ensemble {models: 5, layers: 2, units: 64, opt.lr: 1e-3}
   for data:
     dataset: {batch: 8, length: 32}  # the forecaster looks back over half a window
+    replay.states: False     # a forecast starts without a past, so windows should too
   for images:
     envs: 8
     log_every: 2000

@@ -220,7 +220,7 @@ class Benchmark:
     def forecasting_agent(self) -> tuple[dreamer.TrainedAgent, Policy]:
         """From 100 episodes under a noisy policy, which is also returned."""
         policy = noisy(self.expert(), self.env.action_space, 0.5, self.flags.seed)
-        return self.train("noisy", self.logs(policy, 100), steps=25_000), policy
+        return self.train("noisy", self.logs(policy, 100), steps=15_000), policy
 
     def expert(self) -> Policy:
         if rule := RULES.get(self.flags.plant):

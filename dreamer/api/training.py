@@ -68,7 +68,7 @@ def train_agent(
 def load_agent(run: str | Path, *, best: bool | None = None, seed: int | None = None) -> TrainedAgent:
     """Load a run's newest checkpoint, or its best by evaluation. `seed` restarts the agent's sampling.
 
-    Of a run on data, the default is the best by its held-out error.
+    Of a run on data, the default is the best by its held-out error, or a later policy with nearly that error.
     No environment is needed. The modules that the run's config names for its parts are imported; see docs/runs.md.
     """
     folder = Path(run).expanduser()

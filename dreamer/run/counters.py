@@ -53,6 +53,7 @@ class Counters:
         self.evaluated_at: int = saved.get("evaluated_at", 0)  # In agent steps; 0 is never.
         self.eval_seconds: float | None = saved.get("eval_seconds")  # What the final evaluation is expected to take.
         self.worst_return: float | None = saved.get("worst_return")  # Of any evaluation.
+        self.held_out_error: float | None = saved.get("held_out_error")  # The latest, in a run that learns a policy.
         self.longest_episode: int = saved.get("longest_episode", 0)  # Of those that have ended in training.
         self.recent_returns = deque(saved.get("recent_returns", ()), maxlen=config.target_episodes)
         self.achievements = Achievements("train", saved.get("achievements"))
@@ -91,6 +92,7 @@ class Counters:
             "evaluated_at": self.evaluated_at,
             "eval_seconds": self.eval_seconds,
             "worst_return": self.worst_return,
+            "held_out_error": self.held_out_error,
             "longest_episode": self.longest_episode,
             "recent_returns": list(self.recent_returns),
             "achievements": self.achievements.to_json(),

@@ -190,7 +190,9 @@ class Loop:
         if self.held_out and not self.stop() and (errors := self.held_out.errors()):
             self.saver.check_gradients()
             self.reporter.held_out(errors)
-            if math.isfinite(error := errors["held_out_error"]):
+            error, rewarded = errors["held_out_error"], self.agent.spaces.reading.rewarded
+            self.counters.held_out_error = error if rewarded and math.isfinite(error) else None
+            if math.isfinite(error):
                 self.saver.keep_if_best(self.agent, Score(-error), {**self.saver.meta(), **errors})
 
     def _wait_for_evaluation(self) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import re
 import warnings
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from dreamer.storage.run_folder import HELD_OUT
 from dreamer.storage.stored_config import FORMAT
 
 BEST = "best.npz"
+LEVEL = 1.15  # A held-out error within this factor of the lowest has not risen.
 MAX_META_BYTES = 500e6  # The bounds of large observation spaces are spelled out in it.
 MAX_COMPRESSION = 20  # We do not compress checkpoints, and weights would shrink far less than this.
 NUMBER = (int, float)
@@ -110,10 +112,13 @@ def newest(folder: Path, best: bool = False) -> Checkpoint | None:
 
 
 def required(folder: Path, best: bool | None = None) -> Checkpoint:
-    """By default the newest. Of a run on data it is the best, since a model may go on to learn its data by heart."""
-    if best is None:
-        best = (folder / HELD_OUT).is_dir() and (folder / "checkpoints" / BEST).exists()
-    if checkpoint := newest(folder, best):
+    """By default the newest, but of a run on data the best, since a model may go on to learn its data by heart.
+
+    A policy goes on learning long after the held-out error has levelled off, so it stays the newest until that rises.
+    """
+    if best is None and (folder / HELD_OUT).is_dir() and (score := best_score(folder)):
+        best = not (newest_meta(folder).get("held_out_error") or math.inf) <= LEVEL * -score.mean
+    if checkpoint := newest(folder, bool(best)):
         return checkpoint
     raise UserError(f"{folder} has no {'best ' if best else ''}checkpoint yet.")
 

@@ -59,8 +59,16 @@ def test_the_held_out_error_falls_and_chooses_the_weights(run):
     scores = metrics(run, "held_out_error")
     best = min(scores, key=lambda line: line["held_out_error"])
     assert len(scores) >= 20 and best["held_out_error"] < 0.9 * scores[0]["held_out_error"]
-    assert checkpoints.required(run).meta["agent_steps"] == best["agent_steps"]
+    assert checkpoints.required(run, best=True).meta["agent_steps"] == best["agent_steps"]
     assert checkpoints.required(run, best=False).meta["updates"] == 201 and not metrics(run, "train_return")
+
+
+@pytest.mark.parametrize(("rise", "newest"), [(1.1, True), (1.2, False)])
+def test_a_later_policy_is_preferred_until_the_error_rises(run, tmp_path, rise, newest):
+    folder = shutil.copytree(run, tmp_path / "run")
+    arrays, meta = checkpoints.required(folder, best=True)
+    checkpoints.save(folder, arrays, meta | {"agent_steps": 9000, "held_out_error": rise * meta["held_out_error"]}, 3)
+    assert (checkpoints.required(folder).meta["agent_steps"] == 9000) == newest
 
 
 def test_the_run_keeps_both_parts_and_trains_on_one(run):
