@@ -177,12 +177,14 @@ class Benchmark:
             agent.forecast(*inputs)
             print(f"1,024 forecasts of 24 steps after 20, {text}: {time.process_time() - began:.3f} CPU seconds")
 
+        self.compare(logged=policy, offline=agent.act)
+
     def dream(self) -> None:
         from stable_baselines3 import PPO
         from stable_baselines3.common.env_util import make_vec_env
 
         envs = make_vec_env(self.forecasting_agent()[0].dream_env, 4, self.flags.seed)
-        options = {"n_steps": 1024, "batch_size": 256, "gamma": 0.9, "learning_rate": 2e-3, "sde_sample_freq": 4}
+        options = {"n_steps": 512, "batch_size": 256, "gamma": 0.9, "learning_rate": 2e-3, "sde_sample_freq": 4}
         learner = PPO("MlpPolicy", envs, use_sde=True, seed=self.flags.seed, **options).learn(80_000)
         real = mean_return(self.env, lambda observation, _: learner.predict(observation, deterministic=True))
         print(f"Trained in the dream alone, PPO earns {real:.1f} in the real plant.")
@@ -213,9 +215,11 @@ class Benchmark:
     def control(self, kind: str, logs: dreamer.Dataset, logged: Policy) -> None:
         agent = self.train(kind, logs, steps=100_000)
         cloned = self.train(f"{kind}-cloned", logs, steps=100_000, behavior="scripts.cloning:Cloning", pessimism=0)
-        print(agent.expected_return())
-        for name, policy in {"the logs' policy": logged, "cloning": cloned.act, "offline": agent.act}.items():
-            print(f"Real return of {name}: {mean_return(self.env, policy):.1f}")
+        self.compare(logged=logged, cloned=cloned.act, offline=agent.act)
+
+    def compare(self, **policies: Policy) -> None:
+        for name, policy in policies.items():
+            print(f"Real return of the {name} policy: {mean_return(self.env, policy):.1f}")
 
     def forecasting_agent(self) -> tuple[dreamer.TrainedAgent, Policy]:
         """From 100 episodes under a noisy policy, which is also returned."""

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from dreamer import load_agent, load_config, load_episodes
+from dreamer import load_agent, load_config, load_episodes, train_agent
 from dreamer.cli import ablate, evaluate, train
 from dreamer.config.flags import parse_flags
 from tests.helpers import ROOT, make_agent, metrics, random_batch
@@ -122,6 +122,20 @@ def test_your_own_environment(folder):
     assert metrics("logdir/catch", "max_eval_success")
     assert runpy.run_path("predict.py")["prediction"].rewards == pytest.approx([0, 0, 1], abs=0.3)
     assert (folder / "catch.gif").exists() and (folder / "dream.png").exists()
+
+
+@pytest.mark.slow
+def test_your_own_logs(folder, monkeypatch):
+    """The page's code as written, but with small networks and few updates."""
+    small = {"steps": 300, "train_every": 1, "eval_every": 1000, "dataset.batch": 16, "xla": "false"}
+    monkeypatch.setattr("dreamer.train_agent", lambda logs, _, **given: train_agent(logs, "gym debug", **given | small))
+    monkeypatch.setattr("dreamer.run.loop.HELD_OUT_SCORES", 1)
+    monkeypatch.setattr("dreamer.forecast.starts.MAX_STEPS", 50)
+    save_files("your-own-logs.md", folder)
+    found = {name: runpy.run_path(f"{name}.py") for name in ("make_logs", "learn", "forecast", "controller")}
+    inside = found["forecast"]["forecast"].observations["state"][:, 0, :, 0].mean(0)
+    assert 5 < inside[-1] < inside[0] - 4  # Without heating, the house cools.
+    assert (folder / "report" / "index.html").exists() and (folder / "heater.onnx").exists()
 
 
 @pytest.mark.slow

@@ -180,7 +180,8 @@ class Agent(Module):
             self.exploring = agent_steps * self.config.action_repeat < self.config.expl_until
 
     def check_policy(self) -> None:
-        if not self.spaces.reading.rewarded:
+        """Without rewards, only a planner that has been given one can act."""
+        if not (self.spaces.reading.rewarded or getattr(self.acting["task"], "reward", None)):
             raise UserError(
                 "This agent has learned from data without rewards, so it can forecast but has no policy. "
                 "Name a column of rewards, or give train_agent a reward function."

@@ -7,6 +7,7 @@ from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
 
 from dreamer import Dataset, TrainedAgent, UserError, load_agent
+from dreamer.storage import migrate
 from tests.helpers import CONTINUOUS, DATA, make_agent
 
 EAGER = {"jit": False}
@@ -106,4 +107,13 @@ def test_pessimism_spares_what_the_logs_do():
         0
     ]
     assert usual == near == 0 and far < -6 and unseen < -3
-    assert make_agent("gym debug").pessimism is None
+    assert make_agent("gym debug").pessimism is None and migrate.config({"offline": True}, 3)["pessimism"] == 0
+
+
+def test_without_rewards_there_is_no_policy_but_a_planner_can_be_given_one(tmp_path):
+    agent = untrained(tmp_path, action=CONTINUOUS)
+    agent._agent.spaces = agent._spaces = agent._spaces.with_reading(rewarded=False)
+    assert np.isnan(agent.forecast(np.zeros((1, 1, 3)), np.zeros((1, 1, 2))).rewards).all()
+    with pytest.raises(UserError, match="has no policy"):
+        agent.act(np.zeros(3))
+    assert agent.with_planner(lambda _, actions: actions[:, 0], horizon=1).act(np.zeros(3))[0][0] > 0.3
