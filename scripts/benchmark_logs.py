@@ -213,13 +213,16 @@ class Benchmark:
         self.control("medium", dreamer.Dataset.from_minari(name), policy)
 
     def control(self, kind: str, logs: dreamer.Dataset, logged: Policy) -> None:
+        from scripts.cloning import cloned_from_readings
+
         agent = self.train(kind, logs, steps=100_000)
         cloned = self.train(f"{kind}-cloned", logs, steps=100_000, behavior="scripts.cloning:Cloning", pessimism=0)
-        self.compare(logged=logged, cloned=cloned.act, offline=agent.act)
+        plain = cloned_from_readings(logs, agent.config)
+        self.compare(logged=logged, cloned_from_features=cloned.act, cloned_from_readings=plain, offline=agent.act)
 
     def compare(self, **policies: Policy) -> None:
         for name, policy in policies.items():
-            print(f"Real return of the {name} policy: {mean_return(self.env, policy):.1f}")
+            print(f"Real return, {name}: {mean_return(self.env, policy):.1f}")
 
     def forecasting_agent(self) -> tuple[dreamer.TrainedAgent, Policy]:
         """From 100 episodes under a noisy policy, which is also returned."""

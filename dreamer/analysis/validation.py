@@ -13,6 +13,7 @@ from dreamer.common.errors import some
 METHODS = ("model", "last value", "ridge")
 BAND, NORMAL_BAND = (0.05, 0.95), 1.6449
 MARGIN = 0.98  # Of a baseline's error, below which the model counts as better.
+NEGLIGIBLE = 0.01  # An error, in standard deviations.
 MIN_COVERAGE, MIN_UNFORESEEN = 0.8, 0.1
 EXAMPLES, MAX_STEPS_COMPARED = 3, 6000
 
@@ -126,7 +127,7 @@ def score(
     examples = {
         s.name: Example(
             real.values[shown, :, entry],
-            np.quantile(samples[:, shown, :, entry], [0.05, 0.25, 0.5, 0.75, 0.95], axis=0, method="weibull"),
+            np.quantile(samples[..., entry][:, shown], [0.05, 0.25, 0.5, 0.75, 0.95], axis=0, method="weibull"),
             regressed[shown, :, entry] * spread[entry] + center[entry],
         )
         for s in varying
@@ -155,9 +156,10 @@ def normal_crps(mean: np.ndarray, scale: np.ndarray, truth: np.ndarray) -> np.nd
 def _error_findings(names: list[str], rmse: dict[str, np.ndarray]) -> list[str]:
     findings, mean = [], {method: np.nanmean(errors, 0) for method, errors in rmse.items()}
     for method, text in (("last value", "repeating the last value"), ("ridge", "a ridge regression")):
+        tied = (mean["model"] >= MARGIN * mean[method]) & (mean["model"] > NEGLIGIBLE)
         if mean["model"].mean() >= MARGIN * mean[method].mean():
             findings.append(f"The model is no better than {text}, on average over all signals and steps ahead.")
-        elif beaten := [name for name, x in zip(names, mean["model"] >= MARGIN * mean[method], strict=True) if x]:
+        elif beaten := [name for name, x in zip(names, tied, strict=True) if x]:
             findings.append(f"For {some(beaten)}, the model is no better than {text}.")
     return findings
 

@@ -36,6 +36,8 @@ def test_the_true_distribution_scores_as_theory_says():
     assert validation.crps["model"] == pytest.approx(spread / np.sqrt(np.pi), rel=0.05)
     assert validation.coverage["model"] == pytest.approx(0.9, abs=0.025)
     assert validation.coverage["ridge"] == pytest.approx(0.9, abs=0.04) and not validation.findings
+    truth, quantiles, _ = validation.examples["x"]
+    assert quantiles.shape == (5, 3, HORIZON) and np.nanmax(np.abs(quantiles[2] - truth[:, CONTEXT:])) < 0.4
 
 
 def test_a_poor_model_and_steady_actions_are_named():
