@@ -184,7 +184,7 @@ class Benchmark:
         from stable_baselines3.common.env_util import make_vec_env
 
         envs = make_vec_env(self.forecasting_agent()[0].dream_env, 4, self.flags.seed)
-        options = {"n_steps": 512, "batch_size": 256, "gamma": 0.9, "learning_rate": 2e-3, "sde_sample_freq": 4}
+        options = {"n_steps": 1024, "gamma": 0.9, "learning_rate": 1e-3, "sde_sample_freq": 4}
         learner = PPO("MlpPolicy", envs, use_sde=True, seed=self.flags.seed, **options).learn(80_000)
         real = mean_return(self.env, lambda observation, _: learner.predict(observation, deterministic=True))
         print(f"Trained in the dream alone, PPO earns {real:.1f} in the real plant.")
@@ -226,8 +226,8 @@ class Benchmark:
 
     def forecasting_agent(self) -> tuple[dreamer.TrainedAgent, Policy]:
         """From 100 episodes under a noisy policy, which is also returned."""
-        policy = noisy(self.expert(), self.env.action_space, 0.5, self.flags.seed)
-        return self.train("noisy", self.logs(policy, 100), steps=15_000), policy
+        policy = noisy(self.expert(), self.env.action_space, self.flags.noise, self.flags.seed)
+        return self.train(f"noise{self.flags.noise}", self.logs(policy, 100), steps=15_000), policy
 
     def expert(self) -> Policy:
         if rule := RULES.get(self.flags.plant):
@@ -260,6 +260,7 @@ def main() -> None:
     parser.add_argument("measure", choices=["forecast", "dream", "narrow", "medium"])
     parser.add_argument("plant", choices=list(PLANTS))
     parser.add_argument("--seed", type=int, default=0, help="of the logs and of the training")
+    parser.add_argument("--noise", type=float, default=0.5, help="for forecast and dream, in halves of the range")
     parser.add_argument("--logdir", type=Path, default=Path("logdir/logs"))
     parser.add_argument("--expert", type=Path, help="a run on this script's hopper or walker")
     parser.add_argument("--logged_steps", type=int, default=100_000, help="for medium")

@@ -60,10 +60,8 @@ class Dreamer(Agent):
                 self.acting["explorer"] = self._make_acting(own, self.behaviors["explorer"], "auto")
         self.curiosity = self._make_intrinsic(setup, "explore")
         self.pessimism = Pessimism(setup) if config.offline and config.pessimism else None
-        self.forecaster = None
-        if config.forecaster and Forecaster.suits(spaces.shapes):
-            known_ahead, actions = spaces.known_ahead(), spaces.action.size
-            self.forecaster = Forecaster(context, spaces.shapes, known_ahead, actions, config.dataset.length)
+        forecasts = config.forecaster and Forecaster.suits(spaces.shapes)
+        self.forecaster = Forecaster(context, spaces, config.dataset.length) if forecasts else None
 
         self.stored_state_size = model.rssm.entry_size if config.replay.states else 0
         if model.decoder is None and any(shape.kind == "pixels" for shape in spaces.shapes.values()):

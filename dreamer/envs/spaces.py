@@ -77,6 +77,15 @@ class Spaces:
     def action_names(self) -> list[str]:
         return self.action.names
 
+    def reading_bounds(self) -> dict[str, np.ndarray]:
+        """The lowest and the highest values [2, D] of each vector of real numbers that has any bound."""
+        found = {}
+        for key, field in self.observation.fields.items():
+            if field.shape.kind == "vector" and isinstance(box := field.space, spaces.Box) and box.dtype.kind == "f":
+                limits = np.clip(np.array([box.low, box.high], np.float64), -MAX_MAGNITUDE, MAX_MAGNITUDE)
+                found[key] = limits.reshape(2, -1).astype(stored_type(field.shape))
+        return {key: limits for key, limits in found.items() if np.abs(limits).min() < MAX_MAGNITUDE / 2}
+
     def known_ahead(self) -> dict[str, np.ndarray]:
         """For each key that has such signals, which of its entries [D] a forecast may be given."""
         known = self.reading.known_ahead

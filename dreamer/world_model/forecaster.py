@@ -11,8 +11,8 @@ held-out rows, which gives them the real size, skew and correlations.
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -98,12 +98,12 @@ class Networks(Module):
 class Forecaster(Module, Simulator):
     """The `learner` is trained, the `average` follows it, and forecasts use what was `kept` of that as the best."""
 
-    def __init__(
-        self, context: Context, shapes: Shapes, known_ahead: Mapping[str, np.ndarray], actions: int, window: int
-    ) -> None:
+    def __init__(self, context: Context, spaces: Any, window: int) -> None:
+        """`spaces` are the agent's, and `window` is the length of a batch's sequences."""
+        shapes, known_ahead, actions = spaces.shapes, spaces.known_ahead(), spaces.action.size
         self.scalings = {key: StandardizeReadings(context, s) for key, s in shapes.items() if s.kind == "vector"}
         self._shapes = {key: shapes[key] for key in self.scalings} | dict(shapes)
-        self.keys = tuple(self._shapes)
+        self.keys, self._bounds = tuple(self._shapes), spaces.reading_bounds()
         self._classes = tuple(count for shape in shapes.values() if shape.kind == "discrete" for count in shape.classes)
         self._known = np.concatenate([known_ahead.get(k, np.zeros(s, bool)) for k, s in self._shapes.items()])
         self._size, self._actions, self._context = len(self._known), actions, context
@@ -262,11 +262,20 @@ class Forecaster(Module, Simulator):
         residual = self.persistence * state.residual + fresh
         drawn = tf.clip_by_value(mean + scale * residual, -Standardize.LIMIT, Standardize.LIMIT)
         change = self.change_scaling.invert(tf.pad(drawn[:, :-1], [[0, 0], [0, sum(self._classes)]]))
-        values = (state.history.level + change)[:, : self._readings]
+        values = self._within_bounds((state.history.level + change)[:, : self._readings])
         if self._classes:
             probs = per_group(tf.nn.softmax, logits, self._classes)
             values = tf.concat([values, sample_categories(probs, self._classes, noise)], -1)
         return tf.where(tf.math.is_nan(given), values, given), self.reward_scaling.invert(drawn[:, -1]), residual
+
+    def _within_bounds(self, readings: tf.Tensor) -> tf.Tensor:
+        """Past the bounds of its space, a reading would be fed back as one that no log holds, and run away."""
+        sizes = [self._shapes[key].inputs for key in self.scalings]
+        parts = dict(zip(self.scalings, tf.split(readings, sizes, -1), strict=True))
+        for key, limits in self._bounds.items():
+            low, high = tf.unstack(self.scalings[key](tf.constant(limits, self.scalings[key].origin.dtype)))
+            parts[key] = tf.minimum(tf.maximum(parts[key], low), high)
+        return tf.concat(list(parts.values()), -1)
 
     def _recorded(self, history: History, drawn: tf.Tensor, given: tf.Tensor) -> tf.Tensor:
         """A signal that the logs read only every n-th step has been learned as such, so it is fed back as rarely."""
