@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dreamer.envs.nesting import bounds
 from dreamer.forecast.windows import as_arrays
 from dreamer.world_model.simulator import Outcome, Simulator
 
@@ -22,12 +21,7 @@ class Futures:
         self.agent, self._simulator = agent, simulator or agent.simulator
         self._noise = tf.random.Generator.from_seed(0)
         self._compiled: dict[tuple, Callable] = {}
-        fields = agent.spaces.observation.fields.items()
-        self._bounds = {
-            key: [np.ravel(bound) for bound in bounds(field.space)]
-            for key, field in fields
-            if field.shape.kind == "vector" and field.space.shape and field.space.dtype.kind == "f"
-        }
+        self._bounds = agent.spaces.reading_bounds()
 
     def seed(self, random: np.random.Generator) -> None:
         self._noise.reset(random.integers(2**63, size=3))

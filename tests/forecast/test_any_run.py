@@ -86,6 +86,13 @@ def test_the_forecaster_learns_endings_and_keeps_its_best_weights():
     assert forecast.continues.mean((0, 1)) == pytest.approx([1, 0], abs=0.15)
 
 
+def test_a_reading_at_its_bound_does_not_run_on_behind_it(tmp_path):
+    """Untrained, the forecaster takes random steps of 0.7. Half of those from the bound lead back inside."""
+    agent = untrained(tmp_path, {"forecaster": True}, observation=spaces.Box(0, np.inf, (1,)))
+    readings = agent.forecast(np.zeros((1, 1, 1)), np.zeros((1, 20), int), 256).observations["state"][:, 0, :, 0]
+    assert readings.min() == 0 and (readings[:, 1:][readings[:, :-1] == 0] > 0).mean() == pytest.approx(0.5, abs=0.08)
+
+
 def test_pessimism_spares_what_the_logs_do():
     """The logs keep the value at 0.5 and never make the third choice."""
     action = spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (1,))])
