@@ -94,10 +94,10 @@ recipe:                      # what `gym` and `small` learn every task with, on 
   eval_every: 1e4
   eval_eps: 10
   envs: 4
-  precision: float32         # these networks are too small to gain from less
+  precision: fast32
   # Data
   prefill: 1000
-  pretrain: 100
+  pretrain: 300
   train_every: 5
   lr_decay_to: 0.1
   dataset: {batch: 20, length: 12}
@@ -111,13 +111,14 @@ recipe:                      # what `gym` and `small` learn every task with, on 
   rssm.discrete: 4
   rssm.unimix: 0.01
   rssm.modes: 8
+  rssm.soft_share: 0.5
   rssm.posterior_reads_h: auto
   encoder: {cnn_depth: 12, mlp_layers: [128], act: silu}
   decoder: {cnn_depth: 12, mlp_layers: [128], act: silu, vector_weight: 40.0, pixel_weight: 5.0}
   decoder.category_weight: 40.0
-  reward_head: {layers: 1, units: 128, act: silu}
+  reward_head: {layers: 1, units: 128, act: silu, dist: fine_twohot, zero_init: True}
   discount_head: {layers: 1, units: 128, act: silu}
-  loss_scales: {kl: 2.0, reward: 70.0, discount: 50.0}
+  loss_scales: {kl: 2.0, reward: 20.0, discount: 50.0}
   kl: {balance: 0.88, free: 0.0}
   model_opt: {lr: 2e-3, clip: 1000.0}
   # Actor-critic
@@ -132,7 +133,8 @@ recipe:                      # what `gym` and `small` learn every task with, on 
   actor.noise_correlation: 0.9
   actor.eval_sample: discrete
   actor.eval_temperature: 0.5
-  critic: {layers: 2, units: 128, act: silu, norm: first, zero_init: True}
+  critic: {layers: 2, units: 128, act: silu, norm: first, dist: fine_twohot, zero_init: True}
+  actor_grad: weighted
   actor_opt.lr: 1e-3
   critic_opt.lr: 2e-3
   actor_ent: 7e-4
@@ -143,6 +145,9 @@ recipe:                      # what `gym` and `small` learn every task with, on 
   slow_target_fraction: 0.2
   for dmc_vision, dmc_proprio:
     pred_discount: False     # these tasks never terminate
+  for behavior=actor_critic:
+    imag_horizon: 16
+    imag_every: 4
   # Other learners
   for behavior=mpo: &small_mpo
     learner: {layers: 2, units: 64, target_rate: 0.2, actor_lr: 2e-3, opt.lr: 2e-3}
@@ -162,12 +167,14 @@ recipe:                      # what `gym` and `small` learn every task with, on 
     lr_decay_to: 0.2
     replay.prioritize_rewards: 0.25
     smooth_images: 24
-    rssm: {core: gru, hidden: 128, deter: 192, modes: 1}
+    level_images: 32
+    rssm: {core: gru, hidden: 128, deter: 192, modes: 1, soft_share: 0.0}
     encoder: {type: flat, mlp_layers: [256]}
     decoder: {type: flat, mlp_layers: [256], pixel_weight: 0.25}
     reward_from_deter: True
-    loss_scales.reward: 10.0
     kl.balance: 0.94
+    imag_horizon: 8
+    imag_every: 2
     discount: 0.98
     actor.epsilon: 0.05
 
@@ -287,16 +294,29 @@ model_free:                  # what the real_ learners share. A window of datase
 small:                       # the recipe, as it learns on a laptop's CPU
   kind: size
   based_on: recipe
-  for atari:
+  for atari: &recipe_on_atari
     steps: 2.5e5
     eval_every: 5e4
     eval_eps: 4
     clip_rewards: tanh
-  for dmc_vision:
+    atari_lives: True
+  for dmc_vision: &recipe_on_dmc_vision
     action_repeat: 4         # a frame is slow to render, and the block for images looks only 50 steps ahead
     eval_every: 2e4
     eval_eps: 4
     dmc_shadow_size: 512
+
+medium:                      # the same recipe with wider networks and more updates
+  kind: size
+  based_on: recipe
+  train_every: 3
+  critic.units: 256
+  for atari: *recipe_on_atari
+  for dmc_vision: *recipe_on_dmc_vision
+  for images:
+    train_every: 4
+    rssm: {stoch: 64, deter: 256}
+    critic.units: 192
 
 size1m:
   kind: size

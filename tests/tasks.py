@@ -84,6 +84,20 @@ class Trap(Counting):
         return (1.0 if action else 0.5), bool(action) or self.time == self.length
 
 
+class Cliff(Counting):
+    """Name the side of a far coordinate for 1. The third action costs 1,000 and ends the episode. Guessing gets 5."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,), np.float64)
+    action_space = spaces.Discrete(3)
+
+    def observe(self):
+        self.side = self.np_random.integers(2)
+        return np.array([1e8 + self.side])
+
+    def react(self, action):
+        return (-1000.0, True) if action == 2 else (float(action == self.side), False)
+
+
 class Lopsided(Counting):
     """Match a shown goal with actions in [0, 800] x [-5, 5]. The best return is 10; the middle action gets 5."""
 

@@ -69,6 +69,7 @@ def check(request, monkeypatch, tmp_path):
     ("presets", "task", "steps", "score", "settings"),
     [
         ("gym", "Memory", 5000, 0.9, {}),  # By its seed, it finds the cue after 2,500 to 4,000 steps.
+        ("gym", "Cliff", 2400, 9.5, {}),
         ("gym", "Lopsided", 4000, 8, {}),
         ("gym", "MixedActions", 15_000, 8.5, {}),
         ("gym", "Offers", 3000, 8.5, {}),

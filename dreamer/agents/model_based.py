@@ -89,7 +89,8 @@ class Dreamer(Agent):
     def perceive(
         self, carry: Carry, action: tf.Tensor, observation: Tensors, noise: tf.random.Generator
     ) -> tuple[Carry, Carry, Tensors]:
-        carry = self.world_model.observe_step(carry, action, observation, noise)
+        with self.world_model.rssm.latents.softened():
+            carry = self.world_model.observe_step(carry, action, observation, noise)
         return carry, carry, {"state": self.world_model.entry(carry)} if self.stored_state_size else {}
 
     def learn(self, batch: Tensors) -> tuple[Tensors, Tensors]:

@@ -16,9 +16,10 @@ class Arithmetic:
     """
 
     def __init__(self, precision: str, fast: bool, on_cpu: bool) -> None:
-        self.dtype = tf.as_dtype(precision)  # Of activations. Weights stay float32.
+        rounds = precision == "fast32"
+        self.dtype = tf.float32 if rounds else tf.as_dtype(precision)  # Of activations. Weights stay float32.
         self.fast, self.cpu_forms = fast, fast and on_cpu
-        self._product: loops.Product = loops.plain_product
+        self._product: loops.Product = loops.rounded_product if rounds else loops.plain_product
 
     def product(self, parts: Sequence[tf.Tensor], kernel: tf.Variable) -> tf.Tensor:
         """concat(parts) @ kernel, in the precision of activations."""
@@ -40,7 +41,7 @@ class Arithmetic:
 
     def repeated(self, function: Callable) -> Callable:
         """`function`, for many calls between which no weight changes. It then casts each weight only once."""
-        if not self.fast:
+        if not self.fast or self.dtype == tf.float32:
             return function
         product = loops.casting_once()
 
@@ -84,7 +85,8 @@ class Arithmetic:
         """A CPU acts in float32: for a few rows, casting the weights takes longer than using them."""
         usual, self.dtype = self.dtype, tf.float32 if self.cpu_forms else self.dtype
         try:
-            yield
+            with self._using(loops.plain_product):
+                yield
         finally:
             self.dtype = usual
 

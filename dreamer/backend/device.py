@@ -38,6 +38,8 @@ def cpu_has_bfloat16() -> bool:
 
 
 def choose_precision(setting: str, gpu_capability: tuple[int, int] | None, cpu_bfloat16: bool) -> str:
+    if setting == "fast32" and (gpu_capability or not cpu_bfloat16):
+        return "float32"
     if setting != "auto":
         return setting
     if gpu_capability:

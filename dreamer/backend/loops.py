@@ -22,10 +22,17 @@ from dreamer.common.errors import UserError
 Product = Callable[[Sequence[tf.Tensor], tf.Variable, tf.DType], tf.Tensor]
 current_graph = tf.compat.v1.get_default_graph
 SCAN_NAME, LOOP_TYPES = "fixed_length_scan", ("While", "StatelessWhile")
+MIN_ROUNDED_ROWS, MIN_ROUNDED_WIDTH = 100, 32
 
 
 def plain_product(parts: Sequence[tf.Tensor], kernel: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return _joined(parts, dtype) @ tf.cast(kernel, dtype)
+
+
+def rounded_product(parts: Sequence[tf.Tensor], kernel: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """A large product takes its factors in bfloat16, which a CPU that has it multiplies nearly twice as fast."""
+    large = (parts[0].shape[-2] or 0) >= MIN_ROUNDED_ROWS and min(kernel.shape[-2:]) >= MIN_ROUNDED_WIDTH
+    return tf.cast(plain_product(parts, kernel, tf.bfloat16 if large else dtype), dtype)
 
 
 def casting_once() -> Product:

@@ -4,7 +4,7 @@ from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import AUTO_FLAG, between, one_of
 
-PRECISIONS = one_of("auto", "float32", "bfloat16", "float16", **{"16": "float16", "32": "float32"})
+PRECISIONS = one_of("auto", "float32", "fast32", "bfloat16", "float16", **{"16": "float16", "32": "float32"})
 
 
 class BackendSettings(Settings):
@@ -16,7 +16,9 @@ class BackendSettings(Settings):
     devices: int = setting(
         1, "GPUs that share each batch; without GPUs, up to 8 virtual CPUs", between(1, 1024), operational=True
     )
-    precision: str = setting("auto", "of activations; 16 and 32 work too", PRECISIONS)
+    precision: str = setting(
+        "auto", "of activations; fast32 is float32 with large products in bfloat16, on a CPU that has it", PRECISIONS
+    )
     jit: bool = setting(True, "False runs eagerly, for debugging", operational=True)
     xla: str = setting(
         "auto",

@@ -6,8 +6,9 @@ from dreamer.backend.replicas import batch_mean
 from dreamer.behaviors.base import ALL_ACTION_KINDS, Behavior, Mode, Setup
 from dreamer.behaviors.entropy import EntropyBonus
 from dreamer.behaviors.policies import ActionDistribution, Normal, TruncatedNormal
-from dreamer.behaviors.returns import ReturnRange, lambda_returns
+from dreamer.behaviors.returns import ReturnRange, corrected_returns, lambda_returns
 from dreamer.behaviors.settings import ActorCriticSettings, ActorSettings
+from dreamer.behaviors.slopes import SlopeTape, dynamics_share
 from dreamer.nets import Mlp, Optimizer
 from dreamer.nets.distributions import bounded_scale
 from dreamer.nets.heads import scalar_head
@@ -67,7 +68,7 @@ class ActorCritic(Behavior):
             self.slow_critic.follow(self.critic)
         self.actor_opt = Optimizer(context, "actor", self.actor, settings.actor_opt)
         self.critic_opt = Optimizer(context, "critic", self.critic, settings.critic_opt)
-        self.return_range = ReturnRange() if settings.return_norm else None
+        self.return_range = ReturnRange(self.critic.resolution) if settings.return_norm else None
         target = settings.actor_ent_target
         self.entropy_bonus = EntropyBonus(context, target, settings.actor_ent) if target else None
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
@@ -76,7 +77,9 @@ class ActorCritic(Behavior):
         self.counts_arrival_reward = settings.arrival_reward
         shares = {"reinforce": 0.0, "dynamics": 1.0, "both": settings.actor_grad_mix}
         shares["auto"] = shares["reinforce" if setup.layout.choices else "dynamics"]
+        shares["weighted"] = 0.0  # The dynamics then come in by their slopes.
         self._dynamics_share = shares[settings.actor_grad]
+        self._by_slopes = settings.actor_grad == "weighted" and not setup.layout.choices
         if settings.actor.noise_correlation and setup.layout.dims:
             self.acting = "correlated"
 
@@ -100,10 +103,13 @@ class ActorCritic(Behavior):
         return self.critic.predict(observation)
 
     def update(self, experience: Experience) -> tuple[Tensors, tf.Tensor]:
-        with self.actor_opt.tape() as actor_tape:
-            trajectory = experience(self._imagined_policy)
+        with self.actor_opt.tape() as actor_tape, SlopeTape() as tape:
+            trajectory = experience(tape.watching(self._imagined_policy) if self._by_slopes else self._imagined_policy)
             value = self._bootstrap(trajectory.observation)
             returns = self.returns(trajectory, value)
+        if self._by_slopes:
+            trajectory.extras["slope"] = sg(tape.slopes(returns, self._weights(trajectory)))
+        with actor_tape:
             actor_loss, metrics = self.actor_loss(trajectory, value, returns)
         with self.critic_opt.tape() as critic_tape:
             total = critic_loss = self.critic_loss(sg(trajectory.observation[:-1]), returns, self._weights(trajectory))
@@ -128,6 +134,8 @@ class ActorCritic(Behavior):
     def actor_loss(self, trajectory: Trajectory, value: tf.Tensor, returns: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         """-(log pi(a) * sg(R - v) + actor_ent * entropy). With the dynamics gradient, R replaces the product.
 
+        With `actor_grad weighted`, sg(dR/da) * a replaces a share of it. See slopes.py.
+
         The action that is taken at row t is stored in row t + 1.
 
         features   f0   f1   f2   f3
@@ -143,18 +151,23 @@ class ActorCritic(Behavior):
         stats, legal = trajectory.extras["stats"][taken], self.setup.legal(trajectory.observation)
         policy = self.actor.distribution(stats, None if legal is None else legal[:steps])
         scale = self.return_range.update(returns) if self.return_range else 1.0
-        objective = self._dynamics_share * earned / scale if self._dynamics_share else 0.0
-        if self._dynamics_share < 1:
-            advantage = sg(earned - value[:steps]) / scale
-            objective += (1 - self._dynamics_share) * policy.log_prob(sg(trajectory.action[taken])) * advantage
         weight, entropy = self._weights(trajectory)[:steps], policy.entropy()
-        bonus, metrics = settings.actor_ent, policy.entropy_metrics()
+        action, advantage = sg(trajectory.action[taken]), sg(earned - value[:steps]) / scale
+        share, bonus, metrics = self._dynamics_share, settings.actor_ent, policy.entropy_metrics()
+        objective = share * weight * earned / scale if share else 0.0
+        if self._by_slopes and policy.continuous:
+            slope = trajectory.extras["slope"][taken] / scale
+            share = dynamics_share(policy.continuous, action, weight * advantage, slope)
+            metrics["actor_dynamics_share"] = share
+            objective = share * tf.reduce_sum(slope * trajectory.extras["sample"][taken], -1)
+        if self._dynamics_share < 1:
+            objective += (1 - share) * weight * policy.log_prob(action) * advantage
         if self.entropy_bonus:
             low, high = self.actor.entropy_range(policy)
-            share = batch_mean(weight * (entropy - low)) / batch_mean(weight * (high - low))
-            bonus = metrics["actor_ent_bonus"] = self.entropy_bonus.update(share)
+            left = batch_mean(weight * (entropy - low)) / batch_mean(weight * (high - low))
+            bonus = metrics["actor_ent_bonus"] = self.entropy_bonus.update(left)
         spread = policy.log_barrier() if settings.actor.log_barrier else entropy
-        loss = -tf.reduce_mean(weight * (objective + bonus * spread))
+        loss = -tf.reduce_mean(objective + weight * bonus * spread)
         if settings.actor.saturation_cost and self.setup.layout.dims:
             loss += settings.actor.saturation_cost * self.actor.saturation(stats)
         return loss, metrics
@@ -172,7 +185,13 @@ class ActorCritic(Behavior):
         value = tf.transpose(tf.reshape(imagined, (real.reward.shape[1], -1)))
         if len(starts := rows[replayed.starts]) < len(rows):  # The critic stands in where nothing was imagined.
             value = tf.tensor_scatter_nd_update(self._bootstrap(real.observation), [[row] for row in starts], value)
-        return self.returns(real, value)
+        if not (self.settings.actor.epsilon and self.setup.layout.choices) or self.settings.arrival_reward:
+            return self.returns(real, value)
+        # Random actions are mixed into what is collected. The values must not pay for those that the policy shuns.
+        policy = self.distribution(real.observation[:-1])
+        taken = zip(policy.discrete, policy.split(real.action[1:]), strict=False)
+        trust = tf.exp(tf.add_n([part.log_prob(action) - part.log_prob(part.mode()) for part, action in taken]))
+        return corrected_returns(real, value, sg(trust), lambda_=self.setup.config.discount_lambda)
 
     def _add_replay_loss(
         self, critic_tape: tf.GradientTape, total: tf.Tensor, replayed: Replayed, returns: tf.Tensor
@@ -191,7 +210,8 @@ class ActorCritic(Behavior):
     def _imagined_policy(self, features: tf.Tensor) -> tuple[tf.Tensor, Tensors]:
         # The loss reuses these stats. Under REINFORCE the action is detached, so the tape skips the model.
         stats = self.actor(features)
-        policy = self.actor.distribution(stats if self._dynamics_share else sg(stats), self.setup.legal(features))
+        followed = self._dynamics_share or self._by_slopes
+        policy = self.actor.distribution(stats if followed else sg(stats), self.setup.legal(features))
         return policy.sample(self.setup.context.noise), {"stats": stats}
 
     def _bootstrap(self, features: tf.Tensor) -> tf.Tensor:

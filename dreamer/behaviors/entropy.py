@@ -7,7 +7,7 @@ import tensorflow as tf
 from dreamer.nets import Context, Module
 
 START, LARGEST = 1e-2, 1.0
-INTEGRAL_GAIN, PROPORTIONAL_GAIN = 0.05, 3.0
+INTEGRAL_GAIN, PROPORTIONAL_GAIN = 0.025, 1.5
 
 
 class EntropyBonus(Module):
@@ -24,7 +24,9 @@ class EntropyBonus(Module):
 
     def update(self, share: tf.Tensor) -> tf.Tensor:
         """The bonus for a policy whose entropy is now at this share."""
-        shortfall = tf.stop_gradient(self._target() - share)
+        # A ratio, since a policy that has lost nearly all its entropy needs a far larger bonus at once.
+        ratio = self._target() / tf.maximum(tf.stop_gradient(share), 1e-6)
+        shortfall = tf.clip_by_value(tf.math.log(ratio), -2.0, 3.0)
         shortfall = tf.where(tf.math.is_finite(shortfall), shortfall, 0.0)
         floor = tf.math.log(self._least() + 1e-8)
 

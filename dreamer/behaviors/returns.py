@@ -30,6 +30,16 @@ def lambda_returns(trajectory: Trajectory, value: tf.Tensor, *, lambda_: float) 
     return tf.stack(returns[:0:-1])
 
 
+def corrected_returns(trajectory: Trajectory, value: tf.Tensor, trust: tf.Tensor, *, lambda_: float) -> tf.Tensor:
+    """Lambda-returns that follow each action only as far as its `trust` [T, N] says, as V-trace does.
+
+    R[t] = v[t] + trust[t] * (r[t+1] + g[t+1] * ((1 - lambda) * v[t+1] + lambda * R[t+1]) - v[t])
+    """
+    reward = trust * trajectory.reward[1:] + (1 - trust) * value[:-1]
+    reward, discount = (tf.pad(x, [[1, 0], [0, 0]]) for x in (reward, trust * trajectory.discount[1:]))
+    return lambda_returns(trajectory._replace(reward=reward, discount=discount), value, lambda_=lambda_)
+
+
 def n_step_returns(trajectory: Trajectory, value: tf.Tensor, *, steps: int) -> tf.Tensor:
     """R[t] = r[t+1] + g[t+1] * (r[t+2] + ... g[t+n] * v[t+n]), cut short at a last row.
 
@@ -93,12 +103,16 @@ def percentiles(x: tf.Tensor, *shares: float) -> list[tf.Tensor]:
 
 
 class ReturnRange(Module):
-    """DreamerV3's scale for advantages: a running range from the 5th to the 95th percentile of returns, at least 1."""
+    """DreamerV3's scale for advantages: a running range from the 5th to the 95th percentile of returns.
 
-    def __init__(self) -> None:
+    It is at least `least`. Below DreamerV3's 1, it may have to fall by orders of magnitude, and so follows faster.
+    """
+
+    def __init__(self, least: float = 1.0) -> None:
         self.range = tf.Variable(0.0, trainable=False)
+        self._least, self._rate = least, 0.01 if least >= 1 else 0.1
 
     def update(self, returns: tf.Tensor) -> tf.Tensor:
         low, high = percentiles(all_values(returns), 0.05, 0.95)
-        step = 0.01 * (high - low - self.range)
-        return tf.maximum(1.0, self.range.assign_add(tf.where(tf.math.is_finite(step), step, 0.0)))
+        step = self._rate * (high - low - self.range)
+        return tf.maximum(self._least, self.range.assign_add(tf.where(tf.math.is_finite(step), step, 0.0)))

@@ -73,7 +73,9 @@ class ActorCriticSettings(Settings, when=with_learner("actor_critic")):
     actor_opt: OptimizerSettings = setting(OptimizerSettings(lr=8e-5, wd=1e-6))
     critic_opt: OptimizerSettings = setting(OptimizerSettings(lr=2e-4, wd=1e-6))
     actor_grad: str = setting(
-        "auto", "auto is reinforce for discrete actions only", one_of("auto", "reinforce", "dynamics", "both")
+        "auto",
+        "auto and weighted are reinforce for discrete actions; for others, dynamics and a mix by their variances",
+        one_of("auto", "reinforce", "dynamics", "both", "weighted"),
     )
     actor_grad_mix: float = setting(
         0.1,
@@ -85,7 +87,9 @@ class ActorCriticSettings(Settings, when=with_learner("actor_critic")):
     actor_ent_target: float = setting(
         0.0, "raise the bonus while the entropy is below this share of its range, which falls with lr_decay_to", SHARE
     )
-    return_norm: bool = setting(False, "divide advantages by the returns' 5-95% range, if that is above 1")
+    return_norm: bool = setting(
+        False, "divide advantages by the returns' 5-95% range, if that is above 1, or with a fine_twohot critic 0.001"
+    )
     arrival_reward: bool = setting(True, "a state's value includes the reward that came with it, as in DreamerV2")
     replay_critic: float = setting(0.0, "weight of the critic's loss on replayed states", NON_NEGATIVE)
     slow_critic: str = setting(

@@ -13,6 +13,7 @@ class Head(Mlp):
     """An MLP that ignores the first `skip` features."""
 
     outputs = 1
+    resolution = 1.0  # Much smaller differences between its predictions are noise.
 
     def __init__(
         self,
@@ -68,12 +69,17 @@ class BinaryHead(Head):
         return tfd.Bernoulli(tf.squeeze(output, -1), dtype=tf.float32).log_prob(target)
 
 
+def exponential_bins(unit: float, log_reach: float, count: int) -> np.ndarray:
+    """unit * symexp(x), for `count` evenly spaced x from -log_reach to log_reach."""
+    positive = unit * np.expm1(np.linspace(0, log_reach, count // 2 + 1)[1:])
+    return np.concatenate([-positive[::-1], [0], positive], dtype=np.float32)
+
+
 class TwoHotHead(Head):
     """DreamerV3's classification over exponentially spaced bins, whose gradients ignore the target's scale."""
 
     outputs = 255
-    _positive = np.expm1(np.linspace(0, 20, outputs // 2 + 1)[1:])
-    _bins = np.concatenate([-_positive[::-1], [0], _positive], dtype=np.float32)
+    _bins = exponential_bins(1.0, 20.0, outputs)
 
     def mean(self, output: tf.Tensor) -> tf.Tensor:
         # The outer bins are near 5e8. Mirrored ones must cancel first, or rounding swamps the result.
@@ -83,18 +89,21 @@ class TwoHotHead(Head):
 
     def log_prob(self, output: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
         """Only the two bins around the target count, each by how near the target is to it."""
-        logits, flat = tf.reshape(output, (-1, self.outputs)), tf.reshape(target, (-1,))
-        flat = tf.clip_by_value(flat, self._bins[0], self._bins[-1])
-        above = tf.clip_by_value(tf.searchsorted(self._bins, flat), 1, self.outputs - 1)
-        low, high = tf.gather(self._bins, above - 1), tf.gather(self._bins, above)
-        share = (flat - low) / (high - low)
-        rows, log_probs = tf.range(tf.shape(flat)[0]), tf.nn.log_softmax(logits)
-        lower, upper = (tf.gather_nd(log_probs, tf.stack([rows, index], -1)) for index in (above - 1, above))
-        return tf.reshape((1 - share) * lower + share * upper, tf.shape(target))
+        offset = tf.clip_by_value(target, self._bins[0], self._bins[-1])[..., None] - self._bins
+        gaps = np.pad(np.diff(self._bins), 1, "edge")
+        nearness = tf.nn.relu(1 - tf.maximum(offset / gaps[1:], -offset / gaps[:-1]))
+        return tf.reduce_sum(nearness * tf.nn.log_softmax(output), -1)
+
+
+class FineTwoHotHead(TwoHotHead):
+    """For normalised rewards and their values. A reward of 1 beside a penalty of 1,000 still has bins of its own."""
+
+    outputs, resolution = 61, 1e-3
+    _bins = exponential_bins(resolution, 16.5, outputs)  # They reach 15,000.
 
 
 def scalar_head(context: Context, settings: HeadSettings, inputs: int, skip: int = 0) -> Head:
     """The reward head or a critic."""
-    kind = TwoHotHead if settings.dist == "twohot" else GaussianHead
+    kind = {"mse": GaussianHead, "twohot": TwoHotHead, "fine_twohot": FineTwoHotHead}[settings.dist]
     sizes = inputs, settings.layers, settings.units
     return kind(context, *sizes, settings.zero_init, skip=skip, act=settings.act, norm=settings.norm)

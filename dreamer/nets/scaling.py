@@ -75,7 +75,7 @@ def _smoothed(shape: Shape, side: int) -> Shape:
 
 def _pixels(context: Context, shape: Shape, settings: ScalingSettings) -> transforms.Transform:
     if settings.smooth_images:
-        return SmoothedPixels(context, shape, _smoothed(shape, settings.smooth_images)[:2])
+        return SmoothedPixels(context, shape, _smoothed(shape, settings.smooth_images)[:2], settings.level_images)
     return transforms.CenteredPixels(context, shape) if settings.center_images else transforms.Pixels()
 
 

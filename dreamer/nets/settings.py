@@ -1,5 +1,6 @@
 """Settings that many networks and optimisers share."""
 
+from collections.abc import Collection
 from typing import Any
 
 from dreamer.common.errors import UserError
@@ -29,6 +30,7 @@ WITH_DECODER = When(
 STRIDED = When("--encoder.type strided", lambda config: config.encoder.type not in ("pooled", "flat"))
 UPSAMPLED = When("--decoder.type upsampled", lambda config: config.decoder.type not in ("transposed", "flat"))
 UNSMOOTHED = When("--smooth_images 0", lambda config: not config.smooth_images)
+SMOOTHED = When("--smooth_images", lambda config: config.smooth_images)
 SMOOTH_SIDE = Range("0, or at least 8", lambda side: side == 0 or side >= 8)
 NORMS = one_of("none", "layer", "rms", "first")
 
@@ -49,7 +51,11 @@ class MlpSettings(LayerSettings):
 
 
 class HeadSettings(MlpSettings):
-    dist: str = setting("mse", "a squared error, or a two-hot cross-entropy", one_of("mse", "twohot"))
+    dist: str = setting(
+        "mse",
+        "a squared error, DreamerV3's two-hot cross-entropy, or one with bins for normalised rewards",
+        one_of("mse", "twohot", "fine_twohot"),
+    )
     zero_init: bool = setting(False, "start the output weights at 0")
 
 
@@ -107,10 +113,25 @@ class ScalingSettings(Settings):
     smooth_images: int = setting(
         0, "amplify what moves in images, and blur them to at most this many pixels a side; 0 is off", SMOOTH_SIDE
     )
+    level_images: int = setting(
+        0,
+        "shrink this many of the strongest patterns in smoothed images to the weakest of them; 0 is off",
+        between(0, 256),
+        when=SMOOTHED,
+    )
     center_images: bool = setting(
         False, "subtract the mean image, and count pixels in units of 64 levels, not 255", when=UNSMOOTHED, hidden=True
     )
     init: str = setting("glorot", "initial weights: Glorot uniform, or LeCun normal", one_of("glorot", "lecun"))
+
+    def adjusted(self, config: Config, chosen: Collection[str]) -> dict[str, Any]:
+        """The bins of fine_twohot would cut off large rewards that are not normalised."""
+        heads = [key for key in ("reward_head.dist", "critic.dist") if config[key] == "fine_twohot"]
+        if self.normalize_rewards:
+            return {}
+        if named := set(heads) & set(chosen):
+            raise UserError(f"{min(named)} fine_twohot needs --normalize_rewards True. Otherwise use twohot or mse.")
+        return dict.fromkeys(heads, "twohot")
 
 
 class OptimizerSettings(Settings):

@@ -8,15 +8,18 @@ pixel is as wrong as any other. Three linear steps mend that:
 3. Each side keeps its lowest cosine frequencies, the higher of them damped. An object then reaches far enough for
    the error to point towards it.
 
-The result is scaled to one total variance, so that one KL weight suits a game with two paddles as well as one whose
-whole screen scrolls.
+After any `Leveling`, the result is scaled to one total variance, so that one KL weight suits a game with two paddles
+as well as one whose whole screen scrolls.
 """
+
+import math
 
 import numpy as np
 import tensorflow as tf
 
 from dreamer.nets.context import Context
 from dreamer.nets.layers import leading
+from dreamer.nets.leveling import Leveling
 from dreamer.nets.transforms import Adaptive, follow
 
 LEAST_UNIT = 8.0  # In gray levels.
@@ -24,6 +27,7 @@ LIMIT = 10.0  # In units.
 SLOWEST = 4.0  # A pixel that never changes within an episode has this times the unit.
 CORNER = 4.0  # Frequencies above this many half waves to a side are damped.
 TOTAL_VARIANCE = 500.0
+LOUDEST = 6.0  # A leveled frame has at most this times that variance, though it shows a pattern for the first time.
 SEQUENCES = 4  # Of each batch, for the statistics.
 
 
@@ -40,32 +44,44 @@ def low_pass(side: int, kept: int) -> np.ndarray:
 
 
 class SmoothedPixels(Adaptive):
-    """From pixels [..., *shape] to [..., *size, C]."""
+    """From pixels [..., *shape] to [..., *size, C]. `leveled` is the number of patterns to level."""
 
-    def __init__(self, context: Context, shape: tuple[int, ...], size: tuple[int, ...]) -> None:
+    def __init__(self, context: Context, shape: tuple[int, ...], size: tuple[int, ...], leveled: int = 0) -> None:
         super().__init__(context)
         self.mean, self.variance, self.motion = (tf.Variable(tf.zeros(shape), trainable=False) for _ in range(3))
         self.total = tf.Variable(0.0, trainable=False)
         self._filters = tuple(low_pass(side, kept) for side, kept in zip(shape[:2], size, strict=True))
+        self.leveling = Leveling(context, math.prod(size) * shape[2], leveled) if leveled else None
 
     def adapt(self, x: tf.Tensor) -> None:
         """Take in sequences [B, T, H, W, C]."""
-        x, rate = tf.cast(x[:SEQUENCES], tf.float32), self.next_rate()
-        follow(self.mean, x, rate)
-        follow(self.variance, (x - self.mean) ** 2, rate)
+        few, rate = tf.cast(x[:SEQUENCES], tf.float32), self.next_rate()
+        follow(self.mean, few, rate)
+        follow(self.variance, (few - self.mean) ** 2, rate)
         if x.shape[1] > 1:
-            follow(self.motion, (x[:, 1:] - x[:, :-1]) ** 2, rate)
-        follow(self.total, tf.reduce_sum(self._smoothed(x) ** 2, (2, 3, 4)), rate)
+            follow(self.motion, (few[:, 1:] - few[:, :-1]) ** 2, rate)
+        if not self.leveling:
+            follow(self.total, _power(self._smoothed(few)), rate)
+            return
+        self.leveling.adapt(smoothed := self._smoothed(x))
+        # A geometric mean, so that rare frames with a new pattern do not turn all others down.
+        usual = tf.exp(tf.reduce_mean(tf.math.log1p(_power(self.leveling(smoothed)))))
+        follow(self.total, usual, tf.where(rate > 0, tf.maximum(rate, 2e-3), 0.0))
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
-        return self._gain() * self._smoothed(tf.cast(x, tf.float32))
+        if not self.leveling:
+            return self._gain() * self._smoothed(x)
+        y = self._gain() * self.leveling(self._smoothed(x))
+        return y * tf.math.rsqrt(tf.maximum(1.0, _power(y) / (LOUDEST * TOTAL_VARIANCE)))
 
     def invert(self, y: tf.Tensor) -> tf.Tensor:
-        x = _along_sides(y / self._gain(), *map(np.linalg.pinv, self._filters))
+        y /= self._gain()
+        x = _along_sides(self.leveling.invert(y) if self.leveling else y, *map(np.linalg.pinv, self._filters))
         return tf.saturate_cast(tf.round(x * self._unit() + self.mean), tf.uint8)
 
     def _smoothed(self, x: tf.Tensor) -> tf.Tensor:
-        return _along_sides(tf.clip_by_value((x - self.mean) / self._unit(), -LIMIT, LIMIT), *self._filters)
+        units = (tf.cast(x, tf.float32) - self.mean) / self._unit()
+        return _along_sides(tf.clip_by_value(units, -LIMIT, LIMIT), *self._filters)
 
     def _unit(self) -> tf.Tensor:
         # A pixel that is new in every frame has motion = 2 * variance, and so a slowness of about 1.
@@ -75,6 +91,11 @@ class SmoothedPixels(Adaptive):
     def _gain(self) -> tf.Tensor:
         # The 0.1 limits the gain for a screen on which almost nothing happens.
         return tf.where(self.batches > 0, tf.sqrt(TOTAL_VARIANCE / (self.total + 0.1)), 1e-2)
+
+
+def _power(images: tf.Tensor) -> tf.Tensor:
+    """The sum of squares [..., 1, 1, 1] of each image."""
+    return tf.reduce_sum(images**2, (-3, -2, -1), keepdims=True)
 
 
 def _along_sides(x: tf.Tensor, down: np.ndarray, across: np.ndarray) -> tf.Tensor:

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 # Both tables map a pattern of settings to a pattern of the variables that they concern.
 # These settings change the function that weights compute, often without changing their shapes.
 SAME_FUNCTION = {
-    r"vector_transform|center_images|smooth_images|shrink_images|frame_stack": r".",
+    r"vector_transform|center_images|smooth_images|level_images|shrink_images|frame_stack": r".",
     r"sequence_model|rssm\.(act|norm|core|latents|blocks|discrete|layer_norm|modes)": r"world_model\.rssm\.",
     r"encoder\.(act|norm|type)": r".*encoder\.",
     r"encoder\.pad": r".*encoder\.(?!mlp)",

@@ -1,7 +1,10 @@
 """The stochastic part z of the state, and its KL loss."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from dreamer.backend.replicas import batch_mean
@@ -19,6 +22,7 @@ class Latents(Module):
     Settings = RssmSettings
     size: int  # Of z.
     stats_size: int
+    _soft_rows = 0.0
 
     def __init__(self, context: Context, settings: RssmSettings) -> None:
         self.settings = settings
@@ -34,6 +38,26 @@ class Latents(Module):
     def sample(self, stats: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
         """z [..., size], as a differentiable function of the stats."""
         raise NotImplementedError
+
+    @contextlib.contextmanager
+    def softened(self, share: float = 1.0) -> Iterator[None]:
+        """With `rssm.soft_share`, this `share` of the rows that `sample` is given get the mean instead of a sample.
+
+        Sampling adds noise that the world does not have, under which a policy cannot learn to balance. So behaviours
+        meet only means. The model is trained on both, since it would drift on inputs that it has never met.
+        """
+        usual, self._soft_rows = self._soft_rows, share if getattr(self.settings, "soft_share", 0) else 0.0
+        try:
+            yield
+        finally:
+            self._soft_rows = usual
+
+    def sample_or_mean(self, sample: tf.Tensor, mean: tf.Tensor) -> tf.Tensor:
+        """Both are [N, ...]."""
+        if self._soft_rows in (0, 1):
+            return mean if self._soft_rows else sample
+        soft = np.arange(mean.shape[0]) * self._soft_rows % 1 < self._soft_rows
+        return tf.where(soft.reshape(-1, *[1] * (mean.shape.rank - 1)), mean, sample)
 
     def draw_prior(self, prior: tf.Tensor, noise: tf.random.Generator | None) -> tf.Tensor:
         """z [..., size] from the prior's stats: a sample, or without `noise` the mean."""
@@ -76,7 +100,9 @@ class CategoricalLatents(Latents):
         return noise.uniform((*shape, self.settings.stoch))
 
     def sample(self, stats: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(distributions.sample_one_hot(self._probs(stats), drawn), (*leading(stats), self.size))
+        probs = self._probs(stats)
+        z = self.sample_or_mean(distributions.sample_one_hot(probs, drawn), probs)
+        return tf.reshape(z, (*leading(stats), self.size))
 
     def prior_mean(self, prior: tf.Tensor) -> tf.Tensor:
         return tf.reshape(self._probs(prior), (*leading(prior), self.size))
@@ -104,7 +130,7 @@ class GaussianLatents(Latents):
 
     def sample(self, stats: tf.Tensor, drawn: tf.Tensor) -> tf.Tensor:
         mean, scale = self._moments(stats)
-        return mean + scale * drawn
+        return self.sample_or_mean(mean + scale * drawn, mean)
 
     def _moments(self, stats: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         mean, scale = tf.split(stats, 2, -1)

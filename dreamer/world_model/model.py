@@ -94,8 +94,9 @@ class WorldModel(Module):
     def loss(self, batch: Tensors) -> tuple[tf.Tensor, Observed, Tensors]:
         """The total loss of a batch [B, T, ...], what was observed, and metrics."""
         batch = in_float32(batch)
-        observed = self.observe(batch, self.context.noise)
         latents, scales, weight = self.rssm.latents, self._settings.loss_scales, window_weights(batch)
+        with latents.softened(self.config.rssm.soft_share):
+            observed = self.observe(batch, self.context.noise)
         losses = {
             name: tf.reduce_mean(weight * rows if rows.shape.rank == 2 else rows)
             for name, rows in self.losses(batch, observed).items()
@@ -123,7 +124,8 @@ class WorldModel(Module):
         The state is a `Carry`. Its features [N, F] will do, unless the sequence model has a cache.
         """
         if isinstance(state, Carry):
-            carry = self.advance(state, action, noise)
+            with self.rssm.latents.softened():
+                carry = self.advance(state, action, noise)
             return carry, self.reward.predict(carry.features), self.predict_discount(carry.features)
         if tf.nest.flatten(self.rssm.initial(1).cache):
             raise UserError(f"{self.config.sequence_model} has a cache, so it cannot step from features alone.")
@@ -142,7 +144,8 @@ class WorldModel(Module):
         rows, decisions = [start], []
         for _ in range(self._settings.imag_horizon):
             decisions.append(policy(sg(rows[-1].features)))
-            rows.append(advance(rows[-1], decisions[-1][0], self.context.noise))
+            with self.rssm.latents.softened():
+                rows.append(advance(rows[-1], decisions[-1][0], self.context.noise))
         features = tf.stack([row.features for row in rows])
         action, extras = tf.nest.map_structure(lambda *xs: tf.stack([tf.zeros_like(xs[0]), *xs]), *decisions)
         reward, discount = self.reward.predict(features), self.predict_discount(features)

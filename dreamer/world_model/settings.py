@@ -40,6 +40,12 @@ class RssmSettings(LayerSettings, section="rssm", when=WITH_CORE):
     discrete: int = setting(32, "classes per group; 0 gives Gaussian latents", CLASSES, when=WITH_MODEL)
     modes: int = setting(1, "above 1, the prior is a mixture of this many categoricals", between(1, 64), when=MIXTURE)
     unimix: float = setting(0.0, "share of a uniform distribution in the latents", SHARE, when=CATEGORICAL)
+    soft_share: float = setting(
+        0.0,
+        "share of training windows whose z is its mean; above 0, behaviours act and imagine with means",
+        between(0, 0.9),
+        when=WITH_MODEL,
+    )
     layer_norm: bool = setting(True, "a LayerNorm in the GRU's gates", when=GRU)
     blocks: int = setting(8, "blocks of the block GRU", WIDTH, when=BLOCK_GRU)
     prior_layers: int = setting(1, "hidden layers of the prior", between(1, 100), when=WITH_MODEL)

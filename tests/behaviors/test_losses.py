@@ -9,6 +9,8 @@ from dreamer.behaviors import lambda_returns, n_step_returns
 from dreamer.behaviors.mpo_losses import Duals, continuous_loss, discrete_loss, e_step
 from dreamer.behaviors.policies import Categorical, Normal
 from dreamer.behaviors.qrdqn import of_action, quantile_loss
+from dreamer.behaviors.returns import corrected_returns
+from dreamer.behaviors.slopes import SlopeTape, dynamics_share
 from dreamer.trajectory import Trajectory
 from tests.helpers import DATA
 
@@ -101,3 +103,26 @@ def test_e_step_weights_are_finite_at_any_scale_and_uniform_for_equal_values(sca
     assert weights.numpy().sum(0) == pytest.approx(np.ones(3), rel=1e-5)
     assert np.isfinite([dual, kl]).all()
     assert np.allclose(weights, 0.25, atol=1e-6) == (scale == 0)
+
+
+def test_corrected_returns_follow_an_action_as_far_as_it_is_trusted():
+    def returns(*trust):
+        return corrected_returns(rows(), VALUE, tf.constant(trust)[:, None], lambda_=0.5)[:, 0].numpy().tolist()
+
+    assert returns(1.0, 1.0, 1.0) == [9.8125, 15.25, 23]
+    assert returns(1.0, 0.0, 0.5) == [1 + 0.5 * 20, 20, 26.5]
+
+
+@pytest.mark.parametrize(("growth", "low", "high"), [(0.5, 0.9, 1), (2.0, 0, 1e-4)])
+def test_the_dynamics_gradient_gives_way_to_reinforce_where_its_slopes_explode(growth, low, high):
+    """x' = growth * x + a earns sin(x'), so the returns stay small however large their slopes are."""
+    policy, noise = Normal(tf.zeros((500, 1)), tf.fill((500, 1), 0.1)), tf.random.Generator.from_seed(0)
+    with SlopeTape() as tape:
+        act, x, actions = tape.watching(lambda _: (policy.sample(noise), {})), 0.0, []
+        for _ in range(16):
+            actions.append(act(x)[0])
+            x = growth * x + actions[-1]
+        earned = tf.sin(x[:, 0])
+    slopes = tape.slopes(earned, tf.ones(500))
+    assert slopes[14].numpy() == pytest.approx(growth**2 * np.cos(x.numpy()), abs=1e-4) and not np.any(slopes[0])
+    assert low < dynamics_share(policy, tf.stack(actions), tf.stack([earned] * 16), slopes[1:]) < high

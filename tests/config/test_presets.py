@@ -59,7 +59,7 @@ def test_an_ablation_changes_what_it_names_or_is_refused(ablation):
     ("presets", "task", "message"),
     [
         ("gym no_layer_norm", "CartPole-v1", "no_layer_norm would change nothing"),
-        ("gym no_reinforce", "Pendulum-v1", "no_reinforce would change nothing"),
+        ("gym dreamerv2 no_reinforce", "Pendulum-v1", "no_reinforce would change nothing"),
         ("gym real_ppo gaussian_latents", "CartPole-v1", "gaussian_latents would change nothing"),
         ("atari small dreamerv3", "Pong", r"recipe \(which small needs\) and dreamerv3 contradict"),
         ("gym dreamerv3 real_ppo", "CartPole-v1", "one agent"),
@@ -113,7 +113,7 @@ def test_every_shipped_study_names_presets_that_go_together(path, tmp_path):
 
 def test_the_help_fits_one_screen_and_shows_what_the_presets_give():
     text = help_text(["--configs", "gym"])
-    assert len(text.splitlines()) <= 70 and "--steps 100000 " in text and "--precision float32 " in text
+    assert len(text.splitlines()) <= 70 and "--steps 100000 " in text and "--precision fast32 " in text
     assert "--rssm.deter 128 " in help_text(["--configs", "gym"], "rssm")
     assert "--mpo.entropy" in help_text([], "entropy") and "--steps" not in help_text([], "entropy")
     assert all(f"--{key}" in help_text([], "all") for key in ("seed", "trpo.damping"))

@@ -11,6 +11,7 @@ from dreamer.backend.arithmetic import add_bias
 from dreamer.behaviors.returns import ReturnRange
 from dreamer.common.shapes import Shape
 from dreamer.nets import Context, Dense, Mlp, Module, Optimizer, TwoHotHead, distributions
+from dreamer.nets.heads import FineTwoHotHead
 from dreamer.nets.scaling import Scaling
 from dreamer.nets.settings import ScalingSettings
 from dreamer.nets.transforms import CenteredPixels, Standardize, StandardizeReadings, symexp, symlog
@@ -271,3 +272,25 @@ def test_an_untrained_decoder_predicts_the_base_rates_of_flags_and_categories():
     scaling.adapt({"flags": np.uint8([[1, 1], [0, 1], [0, 1], [0, 0]]), "ids": np.uint8([[1, 2]] * 3 + [[0, 1]])})
     assert scaling["flags"].invert(tf.zeros((1, 2))).numpy()[0] == pytest.approx([0.25, 0.75])
     assert scaling["ids"].invert(tf.zeros((1, 5))).numpy().tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize("targets", [[0.002] * 4, [0.002, 0.002, 0.002, -2], [0, 0, 0, 7000]])
+def test_the_fine_two_hot_head_is_fitted_best_by_the_mean_of_targets_of_any_size(targets):
+    head, logits = FineTwoHotHead(Context(), 1, 0, 1), tf.zeros((4, FineTwoHotHead.outputs))
+    with tf.GradientTape() as tape:
+        tape.watch(logits)
+        likelihood = tf.reduce_mean(head.log_prob(logits, tf.constant(targets, tf.float32)))
+    best = np.maximum(tape.gradient(likelihood, logits).numpy().sum(0) + 1 / head.outputs, 0)  # The mean two-hot.
+    assert head.mean(np.log(np.where(best > 1e-6, best, 1e-30))).numpy() == pytest.approx(np.mean(targets), rel=1e-3)
+
+
+def test_fast32_rounds_only_large_products_and_never_when_acting():
+    x, context = np.random.default_rng(0).normal(size=(128, 64)).astype(np.float32), Context(precision="fast32")
+    layer = Dense(context, 64, 64)
+
+    def error(rows):
+        return np.abs(layer(tf.constant(x[:rows])) - x[:rows] @ layer.kernel.numpy()).max()
+
+    assert error(20) < 1e-5 < error(128) < 0.03 and context.dtype == tf.float32
+    with context.arithmetic.acting_precision():
+        assert error(128) < 1e-5

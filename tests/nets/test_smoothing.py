@@ -1,13 +1,15 @@
-"""The transform of `smooth_images`."""
+"""The transform of `smooth_images` and `level_images`."""
 
 import numpy as np
 import pytest
 import scipy.fft
+import tensorflow as tf
 
 from dreamer import UserError, load_config
 from dreamer.common.shapes import Shape
 from dreamer.nets import Context
-from dreamer.nets.smoothing import TOTAL_VARIANCE, SmoothedPixels, cosines
+from dreamer.nets.leveling import Leveling
+from dreamer.nets.smoothing import LOUDEST, TOTAL_VARIANCE, SmoothedPixels, cosines
 from tests.helpers import IMAGE, make_agent, random_batch, update
 
 SHAPE = Shape((32, 40, 3))
@@ -77,3 +79,35 @@ def test_settings_that_cannot_work_are_refused():
         load_config(["gym"], {"smooth_images": 4})
     with pytest.raises(UserError, match="sigmoid needs pixels in a fixed range"):
         load_config(["dreamerv3"], {"smooth_images": 24})
+
+
+def flashing(batches):
+    """A dim dot on a background that takes one of two colours in each frame."""
+    random = np.random.default_rng(0)
+    for _ in range(batches):
+        video = dots(*(random.integers(0, side, (8, 6)) for side in SHAPE[:2]), 50)
+        yield video + np.uint8([[0, 0, 0], [200, 100, 0]])[random.integers(2, size=(8, 6, 1, 1))]
+
+
+def test_leveling_finds_the_largest_eigenvalues_and_leaves_none_above_one():
+    random = np.random.default_rng(0)
+    spreads, rotation = np.r_[300, 20, 4, 2, np.ones(16)], np.linalg.qr(random.normal(size=(20, 20)))[0]
+    x = (random.normal(size=(200, 100, 20)) * spreads @ rotation).astype(np.float32)
+    leveling = Leveling(Context(), 20, 4)
+    for batch in x:
+        leveling.adapt(batch)
+    assert leveling.variances.numpy() == pytest.approx(spreads[:4] ** 2, rel=0.1)
+    y = leveling(x).numpy()
+    assert np.linalg.eigvalsh(np.cov(y.reshape(-1, 20).T)) == pytest.approx([0.25] * 16 + [1] * 4, rel=0.15)
+    assert leveling.invert(y).numpy() == pytest.approx(x, abs=0.05)
+
+
+@pytest.mark.parametrize(("leveled", "low", "high"), [(0, 0, 1), (8, 100, 2000)])
+def test_only_leveling_keeps_a_dot_from_being_drowned_by_flashes(leveled, low, high):
+    transform = SmoothedPixels(Context(), SHAPE, (16, 16), leveled)
+    adapt = tf.function(transform.adapt)
+    for video in flashing(100):
+        adapt(video)
+    here, there = transform(dots([8, 24], [10, 30], 50)).numpy()
+    assert low < np.sum((here - there) ** 2) < high
+    assert np.sum(transform(np.full(SHAPE, 255, np.uint8)) ** 2) < 1.01 * LOUDEST * TOTAL_VARIANCE or not leveled

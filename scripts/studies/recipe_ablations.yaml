@@ -1,0 +1,19 @@
+# What each ingredient of the recipe is worth, on tasks that it was tuned on.
+seeds: [0]
+tasks:
+  Assault: &game {configs: [atari100k, small], settings: {eval_eps: 10}}
+  MsPacman: *game
+  Pong: *game
+  InvertedDoublePendulum-v5: {configs: [gym], settings: {steps: 15000}}
+  walker_walk: {configs: [dmc_proprio, small], settings: {steps: 2e4}}
+variants:
+  recipe:
+  squared errors:
+    settings: {reward_head.dist: mse, critic.dist: mse}
+  no leveling: {settings: {level_images: 0}, tasks: &games [Assault, MsPacman, Pong]}
+  no lives: {settings: {atari_lives: False}, tasks: *games}
+  uniform replay: {settings: {replay.prioritize_rewards: 0.0}, tasks: *games}
+  dynamics gradient: {settings: {actor_grad: dynamics}, tasks: &bodies [InvertedDoublePendulum-v5, walker_walk]}
+  REINFORCE: {settings: {actor_grad: reinforce}, tasks: *bodies}
+  sampled latents: {settings: {rssm.soft_share: 0.0}, tasks: *bodies}
+report: {baseline: recipe}
