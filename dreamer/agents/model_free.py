@@ -35,7 +35,10 @@ def stack_frames(frames: tf.Tensor, is_first: tf.Tensor, size: int) -> tf.Tensor
     ended = tf.constant(False)
     is_first = is_first[(..., *[None] * (frames.shape.rank - 2))]
     for start in reversed(range(size)):
-        parts.insert(0, frames[start : start + rows] * tf.cast(~ended, frames.dtype))
+        frame = frames[start : start + rows]
+        if parts and frame.dtype == tf.float64:  # When acting, earlier frames come from a state that is float32.
+            frame = tf.cast(tf.cast(frame, tf.float32), tf.float64)
+        parts.insert(0, frame * tf.cast(~ended, frames.dtype))
         ended |= is_first[start : start + rows]
     return tf.concat(parts, -1)
 
