@@ -118,7 +118,7 @@ recipe:                      # what `gym` and `small` learn every task with, on 
   decoder.category_weight: 40.0
   reward_head: {layers: 1, units: 128, act: silu, dist: fine_twohot, zero_init: True}
   discount_head: {layers: 1, units: 128, act: silu}
-  loss_scales: {kl: 2.0, reward: 20.0, discount: 50.0}
+  loss_scales: {kl: 2.0, reward: 70.0, discount: 50.0}
   kl: {balance: 0.88, free: 0.0}
   model_opt: {lr: 2e-3, clip: 1000.0}
   # Actor-critic
@@ -172,6 +172,8 @@ recipe:                      # what `gym` and `small` learn every task with, on 
     encoder: {type: flat, mlp_layers: [256]}
     decoder: {type: flat, mlp_layers: [256], pixel_weight: 0.25}
     reward_from_deter: True
+    reward_head: {dist: mse, zero_init: False}
+    loss_scales.reward: 10.0
     kl.balance: 0.94
     imag_horizon: 8
     imag_every: 2

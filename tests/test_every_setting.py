@@ -263,6 +263,7 @@ SCENES = {
     "dreamerv2": Scene(learn, "defaults", {"actor_grad": "both"}),
     "dreamerv3": Scene(learn, "dreamerv3", {f"{part}_opt.warmup": 0 for part in ("model", "actor", "critic")}),
     "saturated actor": Scene(learn, "defaults", {"actor.output_scale": 100.0}),
+    "smoothed": Scene(learn, "defaults", {"smooth_images": 8}),
     "barlow": Scene(learn, "defaults", {"objective": "barlow"}),
     "plan2explore": Scene(learn, "plan2explore", {}),
     "mpo": Scene(learn, "real_mpo", {}),

@@ -283,7 +283,7 @@ class TrainedAgent:
         config = changed_config(self.config, {"workers": "inline", **arguments}, TaskSettings)
         if factory is None and config.task == FACTORY_TASK:
             raise UserError(
-                "This run was trained on a function or on data. Score it in Python: agent.evaluate(env=...)."
+                "This run was trained on a function or on data. Score it from Python: agent.evaluate(env=...)."
             )
         check_evaluation(episodes, video, save_episodes, seed)
         images = [key for key, shape in self._spaces.shapes.items() if shape.kind == "pixels"]

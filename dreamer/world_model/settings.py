@@ -1,5 +1,8 @@
 """The world model's settings."""
 
+from collections.abc import Collection
+from typing import Any
+
 from dreamer.common.errors import UserError
 from dreamer.config import Config, Settings, setting
 from dreamer.config.ranges import NON_NEGATIVE, PART, SHARE, WIDTH, between, one_of
@@ -112,6 +115,10 @@ class ModelSettings(Settings, when=WITH_MODEL):
         when=WITH_DISCOUNT_HEAD,
     )
     imag_before_step: bool = setting(False, "imagine with the model's weights from before its update, not after")
+
+    def adjusted(self, config: Config, chosen: Collection[str]) -> dict[str, Any]:
+        too_rare = self.imag_every > config.dataset.length and "imag_every" not in chosen
+        return {"imag_every": config.dataset.length} if too_rare else {}
 
     def check(self, config: Config) -> None:
         if config.agent != "dreamer":

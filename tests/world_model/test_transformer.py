@@ -26,7 +26,8 @@ def test_the_cache_gives_what_a_whole_window_gives_and_enters_no_head(monkeypatc
             {key: batch[key][:, t] for key in ("state", "is_first")}, state
         )
         acted.append(state[0].numpy())
-    whole = model.observe(tf.nest.map_structure(tf.constant, batch), agent.context.noise).features
+    with model.rssm.latents.softened():  # As when acting.
+        whole = model.observe(tf.nest.map_structure(tf.constant, batch), agent.context.noise).features
     np.testing.assert_allclose(np.stack(acted, 1), whole[:, :-1], atol=1e-5)
 
     heads = model.reward, model.discount, model.decoder.mlp, agent.behaviors["task"].actor
