@@ -174,7 +174,7 @@ class Benchmark:
         ]
         for text in ("with compiling", "compiled", "compiled"):
             began = time.process_time()
-            agent.forecast(*inputs)
+            agent.forecast(inputs[0], inputs[1])
             print(f"1,024 forecasts of 24 steps after 20, {text}: {time.process_time() - began:.3f} CPU seconds")
 
         self.compare(logged=policy, offline=agent.act)

@@ -42,4 +42,4 @@ def cloned_from_readings(logs: Dataset, config: Config, updates: int = 10_000) -
 
     for rows in context.random.integers(len(readings), size=(updates, 256)):
         update(readings[rows], actions[rows])
-    return lambda observation, _: (logs.spaces.action.decode(act(np.float32([observation]))[0].numpy()), None)
+    return lambda observation, _: (logs.spaces.action.decode(act(np.array([observation], np.float32))[0].numpy()), None)
