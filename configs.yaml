@@ -118,7 +118,7 @@ recipe:                      # what `gym` and `small` learn every task with, on 
   decoder.category_weight: 40.0
   reward_head: {layers: 1, units: 128, act: silu, dist: fine_twohot, zero_init: True}
   discount_head: {layers: 1, units: 128, act: silu}
-  loss_scales: {kl: 2.0, reward: 70.0, discount: 50.0}
+  loss_scales: {kl: 2.0, reward: 20.0, discount: 50.0}
   kl: {balance: 0.88, free: 0.0}
   model_opt: {lr: 2e-3, clip: 1000.0}
   # Actor-critic
@@ -145,9 +145,7 @@ recipe:                      # what `gym` and `small` learn every task with, on 
   slow_target_fraction: 0.2
   for dmc_vision, dmc_proprio:
     pred_discount: False     # these tasks never terminate
-  for behavior=actor_critic:
-    imag_horizon: 16
-    imag_every: 4
+    rssm.modes: 1            # nor do they leave anything to chance
   # Other learners
   for behavior=mpo: &small_mpo
     learner: {layers: 2, units: 64, target_rate: 0.2, actor_lr: 2e-3, opt.lr: 2e-3}
@@ -168,15 +166,13 @@ recipe:                      # what `gym` and `small` learn every task with, on 
     replay.prioritize_rewards: 0.25
     smooth_images: 24
     level_images: 32
-    rssm: {core: gru, hidden: 128, deter: 192, modes: 1, soft_share: 0.0}
+    rssm: {core: gru, hidden: 128, deter: 192, modes: 1}
     encoder: {type: flat, mlp_layers: [256]}
     decoder: {type: flat, mlp_layers: [256], pixel_weight: 0.25}
     reward_from_deter: True
     reward_head: {dist: mse, zero_init: False}
     loss_scales.reward: 10.0
     kl.balance: 0.94
-    imag_horizon: 8
-    imag_every: 2
     discount: 0.98
     actor.epsilon: 0.05
 

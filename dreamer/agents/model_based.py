@@ -96,8 +96,7 @@ class Dreamer(Agent):
     def learn(self, batch: Tensors) -> tuple[Tensors, Tensors]:
         """DreamerV2 steps the model and then imagines with its new weights. DreamerV3 takes all gradients first."""
         model, settings = self.world_model, self._settings
-        model.scaling.adapt(batch)
-        model.reward_scaling.adapt(batch["reward"])
+        model.adapt(batch)
         forecasting = self.forecaster.update(batch) if self.forecaster else {}
         batch = own_share(batch)
         with self.model_opt.tape() as tape:

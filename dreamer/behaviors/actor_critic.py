@@ -150,7 +150,7 @@ class ActorCritic(Behavior):
         taken = slice(1, steps + 1)
         stats, legal = trajectory.extras["stats"][taken], self.setup.legal(trajectory.observation)
         policy = self.actor.distribution(stats, None if legal is None else legal[:steps])
-        scale = self.return_range.update(returns) if self.return_range else 1.0
+        scale = self.return_range.update(returns, self._weights(trajectory)) if self.return_range else 1.0
         weight, entropy = self._weights(trajectory)[:steps], policy.entropy()
         action, advantage = sg(trajectory.action[taken]), sg(earned - value[:steps]) / scale
         share, bonus, metrics = self._dynamics_share, settings.actor_ent, policy.entropy_metrics()

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from dreamer.backend.replicas import all_values
+from dreamer.backend.replicas import all_values, batch_mean
 from dreamer.nets import Module
 from dreamer.trajectory import Trajectory
 
@@ -105,14 +105,18 @@ def percentiles(x: tf.Tensor, *shares: float) -> list[tf.Tensor]:
 class ReturnRange(Module):
     """DreamerV3's scale for advantages: a running range from the 5th to the 95th percentile of returns.
 
-    It is at least `least`. Below DreamerV3's 1, it may have to fall by orders of magnitude, and so follows faster.
+    It is at least `least`. Below DreamerV3's 1, it may have to fall by orders of magnitude. So it follows faster, and
+    leaves out what is imagined after an episode's end, where the model repeats a crash's penalty for ever.
     """
 
     def __init__(self, least: float = 1.0) -> None:
         self.range = tf.Variable(0.0, trainable=False)
         self._least, self._rate = least, 0.01 if least >= 1 else 0.1
 
-    def update(self, returns: tf.Tensor) -> tf.Tensor:
+    def update(self, returns: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+        """Both are [T, N]."""
+        if self._least < 1:
+            returns = weight * (returns - tf.math.divide_no_nan(batch_mean(weight * returns), batch_mean(weight)))
         low, high = percentiles(all_values(returns), 0.05, 0.95)
         step = self._rate * (high - low - self.range)
         return tf.maximum(self._least, self.range.assign_add(tf.where(tf.math.is_finite(step), step, 0.0)))

@@ -1,5 +1,7 @@
 """Heads for one number per state. Each offers a prediction and a loss, both [...] for features [..., F]."""
 
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 
@@ -7,6 +9,7 @@ from dreamer.nets.context import Context
 from dreamer.nets.distributions import tfd
 from dreamer.nets.layers import Mlp
 from dreamer.nets.settings import HeadSettings
+from dreamer.nets.transforms import Frequencies
 
 
 class Head(Mlp):
@@ -33,6 +36,9 @@ class Head(Mlp):
 
     def __call__(self, features: tf.Tensor) -> tf.Tensor:
         return super().__call__(features[..., self._skip :] if self._skip else features)
+
+    def adapt(self, target: tf.Tensor) -> None:
+        """Take in the targets of a training batch."""
 
     def predict(self, features: tf.Tensor) -> tf.Tensor:
         return self.mean(self(features))
@@ -88,11 +94,13 @@ class TwoHotHead(Head):
         return tf.reduce_sum((positive - tf.reverse(negative, [-1])) * self._bins[middle + 1 :], -1)
 
     def log_prob(self, output: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+        return tf.reduce_sum(self.two_hot(target) * tf.nn.log_softmax(output), -1)
+
+    def two_hot(self, target: tf.Tensor) -> tf.Tensor:
         """Only the two bins around the target count, each by how near the target is to it."""
         offset = tf.clip_by_value(target, self._bins[0], self._bins[-1])[..., None] - self._bins
         gaps = np.pad(np.diff(self._bins), 1, "edge")
-        nearness = tf.nn.relu(1 - tf.maximum(offset / gaps[1:], -offset / gaps[:-1]))
-        return tf.reduce_sum(nearness * tf.nn.log_softmax(output), -1)
+        return tf.nn.relu(1 - tf.maximum(offset / gaps[1:], -offset / gaps[:-1]))
 
 
 class FineTwoHotHead(TwoHotHead):
@@ -102,8 +110,29 @@ class FineTwoHotHead(TwoHotHead):
     _bins = exponential_bins(resolution, 16.5, outputs)  # They reach 15,000.
 
 
-def scalar_head(context: Context, settings: HeadSettings, inputs: int, skip: int = 0) -> Head:
+class BaseRateHead(FineTwoHotHead):
+    """For rewards: the output is added to the logarithm of each bin's frequency so far.
+
+    Otherwise a new model spends its latents on learning that most bins are never used, which saturates them.
+    """
+
+    RAREST = 1e-6
+
+    def __init__(self, context: Context, *sizes: Any, **options: Any) -> None:
+        super().__init__(context, *sizes, **options)
+        self.base_rates = Frequencies(context, (self.outputs,))
+
+    def adapt(self, target: tf.Tensor) -> None:
+        self.base_rates.adapt(self.two_hot(target))
+
+    def __call__(self, features: tf.Tensor) -> tf.Tensor:
+        return super().__call__(features) + tf.math.log(self.base_rates.mean + self.RAREST)
+
+
+def scalar_head(
+    context: Context, settings: HeadSettings, inputs: int, skip: int = 0, fine: type[Head] = FineTwoHotHead
+) -> Head:
     """The reward head or a critic."""
-    kind = {"mse": GaussianHead, "twohot": TwoHotHead, "fine_twohot": FineTwoHotHead}[settings.dist]
+    kind = {"mse": GaussianHead, "twohot": TwoHotHead, "fine_twohot": fine}[settings.dist]
     sizes = inputs, settings.layers, settings.units
     return kind(context, *sizes, settings.zero_init, skip=skip, act=settings.act, norm=settings.norm)

@@ -4,9 +4,10 @@ A flashing background or a new room can have 100,000 times the variance of the p
 else, and the latents do not hold the player. With the largest eigenvalues v_1 >= ... >= v_k of the covariance, and
 their directions u_i:
 
-y = (x - sum_i (1 - sqrt(v_k / v_i)) * (u_i . x) * u_i) / sqrt(v_k)
+level = HEADROOM * v_k
+y = (x - sum_i max(0, 1 - sqrt(level / v_i)) * (u_i . x) * u_i) / sqrt(level)
 
-Each of those directions then has a variance of 1, and all others have less.
+No direction then has a variance above 1.
 """
 
 import tensorflow as tf
@@ -14,6 +15,7 @@ import tensorflow as tf
 from dreamer.nets.context import Context
 from dreamer.nets.transforms import Adaptive
 
+HEADROOM = 16.0  # Patterns that are only this much stronger are the positions of things, which should stay strong.
 HASTE = 4.0  # The first batches find the directions only roughly, so they are forgotten this much faster.
 MIN_RATE = 5e-4
 LEAST_LEVEL, WIDEST_RATIO = 1e-5, 1e7  # For images with fewer than k patterns, and for what float32 can tell apart.
@@ -44,7 +46,8 @@ class Leveling(Adaptive):
         return self._stretched(y, 0.5)
 
     def _stretched(self, x: tf.Tensor, power: float) -> tf.Tensor:
-        level = tf.maximum(tf.reduce_min(self.variances), tf.reduce_max(self.variances) / WIDEST_RATIO + LEAST_LEVEL)
+        least = tf.reduce_max(self.variances) / WIDEST_RATIO + LEAST_LEVEL
+        level = tf.maximum(HEADROOM * tf.reduce_min(self.variances), least)
         factors = tf.maximum(1.0, self.variances / level) ** power
         flat = tf.reshape(x, (-1, self.directions.shape[0]))
         flat += tf.matmul(flat @ self.directions * (factors - 1), self.directions, transpose_b=True)

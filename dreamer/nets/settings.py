@@ -115,7 +115,7 @@ class ScalingSettings(Settings):
     )
     level_images: int = setting(
         0,
-        "shrink this many of the strongest patterns in smoothed images to the weakest of them; 0 is off",
+        "of this many strongest patterns in smoothed images, shrink those far above the weakest; 0 is off",
         between(0, 256),
         when=SMOOTHED,
     )

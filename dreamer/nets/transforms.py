@@ -196,7 +196,18 @@ class OneHot(Categories):
         return per_group(lambda logits: tf.argmax(logits, -1)[..., None], y, self._classes)
 
 
-class WithBaseRates(Adaptive):
+class Frequencies(Adaptive):
+    """How often each entry has been 1."""
+
+    def __init__(self, context: Context, shape: tuple[int, ...]) -> None:
+        super().__init__(context)
+        self.mean = tf.Variable(tf.fill(shape, 0.5), trainable=False)
+
+    def adapt(self, x: tf.Tensor) -> None:
+        follow(self.mean, self(x), self.next_rate())
+
+
+class WithBaseRates(Frequencies):
     """For flags and categories: a decoder's output is added to the logit of each entry's frequency so far.
 
     Otherwise a new model spends its latents on learning that most entries are nearly always 0, which saturates them.
@@ -205,11 +216,8 @@ class WithBaseRates(Adaptive):
     RAREST = 1e-3
 
     def __init__(self, context: Context, inner: Flags | Categories, shape: tuple[int, ...]) -> None:
-        super().__init__(context)
-        self.mean, self._inner = tf.Variable(tf.fill(shape, 0.5), trainable=False), inner
-
-    def adapt(self, x: tf.Tensor) -> None:
-        follow(self.mean, self(x), self.next_rate())
+        super().__init__(context, shape)
+        self._inner = inner
 
     def __call__(self, x: tf.Tensor) -> tf.Tensor:
         return self._inner(x)

@@ -145,9 +145,10 @@ def checkpoint(
     for scaling in (name.removesuffix("origin") for name in names if name.endswith(".origin") and name not in arrays):
         if f"{scaling}mean" in arrays:  # Readings were measured from 0, and clipped.
             arrays |= {f"{scaling}origin": np.zeros_like(arrays[f"{scaling}mean"]), f"{scaling}tail": np.array(0.0)}
+    left_out = [name for name in names if ".sharpeners." in name]  # A new one leaves frames as they are.
     if meta.get("left_out"):
-        optimizers = [name.removesuffix("skipped_in_a_row") for name in names if name.endswith(".skipped_in_a_row")]
-        meta = {**meta, "left_out": optimizers}
+        left_out += [name.removesuffix("skipped_in_a_row") for name in names if name.endswith(".skipped_in_a_row")]
+    meta = {**meta, "left_out": left_out}
     return {"progress": np.array(min(1, meta["agent_steps"] / budget), np.float32), **arrays}, meta
 
 

@@ -9,10 +9,11 @@ from dreamer.common.shapes import MASK, Shapes
 from dreamer.config import Config
 from dreamer.config.parts import make_part
 from dreamer.nets import BinaryHead, Context, Decoder, Module
-from dreamer.nets.heads import scalar_head
+from dreamer.nets.heads import BaseRateHead, scalar_head
 from dreamer.nets.layers import swap_time
 from dreamer.nets.scaling import RewardScaling, Scaling, in_float32
 from dreamer.nets.settings import ScalingSettings
+from dreamer.nets.sharpening import Sharpener
 from dreamer.trajectory import Carry, Policy, Tensors, Trajectory
 from dreamer.world_model.latents import kl_loss
 from dreamer.world_model.masks import MaskHead
@@ -46,11 +47,22 @@ class WorldModel(Module):
         self.objective = objective
         # A head that sees z can read the reward off the frame that shows it. From h alone, it has to foresee it.
         skip = self.rssm.latents.size if settings.reward_from_deter else 0
-        self.reward = scalar_head(context, settings.reward_head, self.size, skip)
+        self.reward = scalar_head(context, settings.reward_head, self.size, skip, BaseRateHead)
         self.discount = None
         if settings.pred_discount:
             head = settings.discount_head
             self.discount = BinaryHead(context, self.size, head.layers, head.units, act=head.act, norm=head.norm)
+        blurred = [key for key in shapes if config.smooth_images and self.shapes[key] != shapes[key]]
+        drawn = self.decoder.images if self.decoder else {}
+        self.sharpeners = {key: Sharpener(context, shapes[key]) for key in blurred if key in drawn}
+
+    def adapt(self, batch: Tensors) -> None:
+        """Take a training batch [B, T, ...] into the statistics of observations and rewards."""
+        self.scaling.adapt(batch)
+        self.reward_scaling.adapt(batch["reward"])
+        self.reward.adapt(self.reward_scaling(known_rewards(batch)[0]))
+        for key, sharpener in self.sharpeners.items():
+            sharpener.centered.adapt(batch[key][:, -1])
 
     def initial(self, batch: int) -> Carry:
         """The carry [N, ...] before an episode's first row."""
@@ -89,6 +101,10 @@ class WorldModel(Module):
             losses["discount"] = known * self.discount.loss(features("discount"), target)
         if self.mask_head:
             losses[MASK] = self.mask_head.loss(features("decoder"), batch[MASK])
+        if self.sharpeners:  # One frame of each batch is enough, since it has hundreds of cells.
+            blurred = self._unscaled(sg(observed.features[0, -1:]))
+            for key, sharpener in self.sharpeners.items():
+                losses[f"{key}_sharpening"] = sharpener.loss(blurred[key], batch[key][0, -1:])
         return losses
 
     def loss(self, batch: Tensors) -> tuple[tf.Tensor, Observed, Tensors]:
@@ -174,13 +190,17 @@ class WorldModel(Module):
 
     def decode(self, features: tf.Tensor) -> Tensors:
         """Observations in their own units, for features [..., F]."""
-        if self.decoder is None:
-            raise UserError(f"A model with the objective {self._settings.objective} has no decoder.")
-        return {key: self.scaling[key].invert(output) for key, output in self.decoder(features).items()}
+        decoded = self._unscaled(features)
+        return decoded | {key: sharpener(decoded[key]) for key, sharpener in self.sharpeners.items()}
 
     def entry(self, carry: Carry) -> tf.Tensor:
         """What the replay keeps of a carry."""
         return tf.cast(self.rssm.entry(self._without_mask(carry)), tf.float16)
+
+    def _unscaled(self, features: tf.Tensor) -> Tensors:
+        if self.decoder is None:
+            raise UserError(f"A model with the objective {self._settings.objective} has no decoder.")
+        return {key: self.scaling[key].invert(output) for key, output in self.decoder(features).items()}
 
     def _with_mask(self, carry: Carry, mask: tf.Tensor | None = None) -> Carry:
         """If the task has an action mask, the features end with it: the given `mask`, or else the predicted one."""

@@ -15,5 +15,5 @@ variants:
   uniform replay: {settings: {replay.prioritize_rewards: 0.0}, tasks: *games}
   dynamics gradient: {settings: {actor_grad: dynamics}, tasks: &bodies [InvertedDoublePendulum-v5, walker_walk]}
   REINFORCE: {settings: {actor_grad: reinforce}, tasks: *bodies}
-  sampled latents: {settings: {rssm.soft_share: 0.0}, tasks: *bodies}
+  sampled latents: {settings: {rssm.soft_share: 0.0}}
 report: {baseline: recipe}

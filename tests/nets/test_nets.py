@@ -11,7 +11,7 @@ from dreamer.backend.arithmetic import add_bias
 from dreamer.behaviors.returns import ReturnRange
 from dreamer.common.shapes import Shape
 from dreamer.nets import Context, Dense, Mlp, Module, Optimizer, TwoHotHead, distributions
-from dreamer.nets.heads import FineTwoHotHead
+from dreamer.nets.heads import BaseRateHead, FineTwoHotHead
 from dreamer.nets.scaling import Scaling
 from dreamer.nets.settings import ScalingSettings
 from dreamer.nets.transforms import CenteredPixels, Standardize, StandardizeReadings, symexp, symlog
@@ -94,8 +94,14 @@ def test_standardize_handles_any_scale_a_constant_and_a_rare_value():
 
 
 def test_return_range_follows_the_percentiles_and_is_at_least_one():
-    assert ReturnRange().update(tf.range(101.0)) == 1
-    assert ReturnRange().update(100 * tf.range(101.0)).numpy() == pytest.approx(90)
+    assert ReturnRange().update(tf.range(101.0), tf.ones(101)) == 1
+    assert ReturnRange().update(100 * tf.range(101.0), tf.zeros(101)).numpy() == pytest.approx(90)
+
+
+def test_the_fine_return_range_leaves_out_what_follows_an_ending():
+    returns, alive = np.r_[np.linspace(5, 6, 101), np.full(101, -1000)], np.repeat([1, 0], 101)
+    scale = ReturnRange(1e-3).update(tf.constant(returns, tf.float32), tf.constant(alive, tf.float32))
+    assert scale.numpy() == pytest.approx(0.1 * 0.8, rel=0.02)
 
 
 def test_adam_clips_decays_and_steps_as_written_out():
@@ -282,6 +288,12 @@ def test_the_fine_two_hot_head_is_fitted_best_by_the_mean_of_targets_of_any_size
         likelihood = tf.reduce_mean(head.log_prob(logits, tf.constant(targets, tf.float32)))
     best = np.maximum(tape.gradient(likelihood, logits).numpy().sum(0) + 1 / head.outputs, 0)  # The mean two-hot.
     assert head.mean(np.log(np.where(best > 1e-6, best, 1e-30))).numpy() == pytest.approx(np.mean(targets), rel=1e-3)
+
+
+def test_a_new_reward_head_predicts_the_mean_reward_so_far():
+    head = BaseRateHead(Context(), 3, 1, 8, True)
+    head.adapt(tf.constant([[0.0, 0.0, 2.0, -0.4]]))
+    assert head.predict(tf.ones((1, 3))).numpy() == pytest.approx([0.4], rel=1e-3)
 
 
 def test_fast32_rounds_only_large_products_and_never_when_acting():

@@ -1,4 +1,4 @@
-"""The transform of `smooth_images` and `level_images`."""
+"""The transform of `smooth_images` and `level_images`, and the sharpener that undoes its blur."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,10 @@ import tensorflow as tf
 
 from dreamer import UserError, load_config
 from dreamer.common.shapes import Shape
-from dreamer.nets import Context
+from dreamer.nets import Context, Optimizer
 from dreamer.nets.leveling import Leveling
+from dreamer.nets.settings import OptimizerSettings
+from dreamer.nets.sharpening import Sharpener
 from dreamer.nets.smoothing import LOUDEST, TOTAL_VARIANCE, SmoothedPixels, cosines
 from tests.helpers import IMAGE, make_agent, random_batch, update
 
@@ -97,8 +99,8 @@ def test_leveling_finds_the_largest_eigenvalues_and_leaves_none_above_one():
     for batch in x:
         leveling.adapt(batch)
     assert leveling.variances.numpy() == pytest.approx(spreads[:4] ** 2, rel=0.1)
-    y = leveling(x).numpy()
-    assert np.linalg.eigvalsh(np.cov(y.reshape(-1, 20).T)) == pytest.approx([0.25] * 16 + [1] * 4, rel=0.15)
+    y, leveled = leveling(x).numpy(), [1 / 64] * 16 + [4 / 64, 16 / 64, 1, 1]  # The level is 16 * 2**2.
+    assert np.linalg.eigvalsh(np.cov(y.reshape(-1, 20).T)) == pytest.approx(leveled, rel=0.15)
     assert leveling.invert(y).numpy() == pytest.approx(x, abs=0.05)
 
 
@@ -111,3 +113,31 @@ def test_only_leveling_keeps_a_dot_from_being_drowned_by_flashes(leveled, low, h
     here, there = transform(dots([8, 24], [10, 30], 50)).numpy()
     assert low < np.sum((here - there) ** 2) < high
     assert np.sum(transform(np.full(SHAPE, 255, np.uint8)) ** 2) < 1.01 * LOUDEST * TOTAL_VARIANCE or not leveled
+
+
+def test_a_sharpener_begins_as_the_identity_and_learns_to_draw_a_dot_in_places_that_it_has_not_seen():
+    context, smoothing, random = Context(0), fitted(flying_dot(), (12, 12)), np.random.default_rng(0)
+    sharpener = Sharpener(context, SHAPE)
+    optimizer = Optimizer(context, "sharpener", sharpener, OptimizerSettings(lr=5e-3))
+    blurred = smoothing.invert(smoothing(dots([24], [30])))
+    assert np.array_equal(sharpener(blurred), blurred) and np.max(blurred) < 25
+
+    @tf.function
+    def learn(frames):
+        with optimizer.tape() as tape:
+            loss = sharpener.loss(smoothing.invert(smoothing(frames)), frames)
+        optimizer.step(tape, loss)
+
+    for _ in range(400):
+        learn(dots(*random.integers(4, 16, (2, 4))))
+    sharp = sharpener(blurred).numpy()[0]
+    assert sharp[23:26, 29:32].max() == sharp.max() > 60
+
+
+def test_the_sharpeners_loss_reaches_no_other_weight():
+    agent = make_agent("gym debug", {"has_images": True, "smooth_images": 8}, IMAGE)
+    model, batch = agent.world_model, tf.nest.map_structure(tf.constant, random_batch(agent))
+    with tf.GradientTape() as tape:
+        loss = model.losses(batch, model.observe(batch, agent.context.noise))["image_sharpening"]
+    gradients = tape.gradient(loss, model.weights())
+    assert {name.split(".")[0] for name, gradient in gradients.items() if gradient is not None} == {"sharpeners"}

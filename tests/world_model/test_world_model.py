@@ -120,7 +120,7 @@ def test_errors_are_in_the_tasks_own_units_and_stop_at_a_reset():
     )
     model, batch = agent.world_model, random_batch(agent)
     batch["state"], batch["reward"] = 1000 + 50 * np.sign(batch["state"]), 300 * np.sign(batch["reward"])
-    model.scaling.adapt(batch), model.reward_scaling.adapt(batch["reward"])
+    model.adapt(batch)
     for output in (model.reward.output, model.decoder.mlp.output):  # They now predict a reward of 0, and the mean.
         output.kernel.assign(0 * output.kernel)
     assert model.loss(tf.nest.map_structure(tf.constant, batch))[2]["reward_error"].numpy() == pytest.approx(300)
