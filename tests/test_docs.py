@@ -13,6 +13,7 @@ import tensorflow as tf
 from dreamer import load_agent, load_config, load_episodes, train_agent
 from dreamer.cli import ablate, evaluate, train
 from dreamer.config.flags import parse_flags
+from scripts import settings_reference
 from tests.helpers import ROOT, make_agent, metrics, random_batch
 
 DOCS = ROOT / "docs"
@@ -244,6 +245,10 @@ def test_the_equation_table_names_code_that_exists():
     for file, names in cited:
         for name in re.findall(r"(\w+)[.`]", names):
             assert re.search(rf"(def|class) {name}\b", (ROOT / "dreamer" / file).read_text()), (file, name)
+
+
+def test_the_reference_of_settings_is_that_of_the_code():
+    assert (DOCS / "reference.md").read_text() == settings_reference.page(), settings_reference.__doc__
 
 
 def test_the_api_page_lists_every_public_name():

@@ -95,11 +95,11 @@ def _describe(group: type[Settings], settings: Mapping[str, Setting], config: Co
 
 def _line(key: str, field: Setting, config: Config) -> str:
     choices = f" ({field.allowed.text})" if field.allowed.text.startswith("one of") else ""
-    flag = f"--{key} {_shown(config[key])}" if field.entries is None else f"--{key}.KEY {dict(config.section(key))}"
+    flag = f"--{key} {shown_value(config[key])}" if field.entries is None else f"--{key}.KEY {dict(config.section(key))}"
     return f"  {flag:<32} {(field.help + choices).strip()}".rstrip()
 
 
-def _shown(value: Any) -> str:
+def shown_value(value: Any) -> str:
     if isinstance(value, tuple):
         return " ".join(map(str, value)) or "[]"
     return "''" if value == "" else str(value)

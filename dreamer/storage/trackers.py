@@ -1,4 +1,4 @@
-"""Sending a run's settings, metrics and videos to Weights & Biases or MLflow. See docs/trackers.md."""
+"""Sending a run's settings, metrics and videos to Weights & Biases or MLflow. See docs/runs.md."""
 
 import contextlib
 import importlib.util
