@@ -2,10 +2,10 @@ acting: auto
 action_bounds: [0.0, 0.0]
 action_mask: auto
 action_repeat: 4
-actor: {act: silu, norm: first, layers: 2, units: 128, dist: normal, min_std: 0.1, output_scale: 0.01, saturation_cost: 0.01, epsilon: 0.05, noise_correlation: 0.0, log_barrier: true, eval_sample: discrete, eval_temperature: 0.5}
+actor: {act: silu, norm: first, layers: 2, units: 128, dist: normal, min_std: 0.1, output_scale: 0.01, saturation_cost: 0.01, epsilon: 0.05, noise_correlation: 0.9, log_barrier: true, eval_sample: discrete, eval_temperature: 0.5}
 actor_ent: 0.0007
 actor_ent_target: 0.5
-actor_grad: auto
+actor_grad: weighted
 actor_grad_mix: 0.1
 actor_opt: {opt: adam, lr: 0.001, eps: 1e-05, clip: 100.0, agc: 0.0, wd: 1e-06, warmup: 0}
 agent: dreamer
@@ -14,7 +14,7 @@ apex: {n_step: 3, target_every: 2500, epsilon: 0.4, epsilon_spread: 7.0}
 arrival_reward: false
 atari_all_actions: false
 atari_grayscale: true
-atari_lives: false
+atari_lives: true
 atari_noops: 30
 atari_sticky: 0.25
 barlow: {scale: 0.05, redundancy: 0.0005}
@@ -22,7 +22,7 @@ behavior: actor_critic
 burn_in: 0
 center_images: false
 clip_rewards: tanh
-critic: {act: silu, norm: first, layers: 2, units: 128, dist: mse, zero_init: true}
+critic: {act: silu, norm: first, layers: 2, units: 128, dist: fine_twohot, zero_init: true}
 critic_opt: {opt: adam, lr: 0.002, eps: 1e-05, clip: 100.0, agc: 0.0, wd: 1e-06, warmup: 0}
 dataset: {batch: 20, length: 12}
 ddpg: {n_step: 3, noise: 0.2}
@@ -39,7 +39,7 @@ decoder:
   loss: gaussian
   pixel_weight: 0.25
   vector_weight: 40.0
-  category_weight: 1.0
+  category_weight: 40.0
 demos: ''
 device: auto
 devices: 1
@@ -84,12 +84,13 @@ expl_until: 0
 explore: none
 explore_behavior: ''
 fast: true
+forecaster: false
 format: 3
 frame_stack: 1
 freeze: []
 grad_heads: [decoder, reward, discount]
 gym_pixels: false
-has_images: 'true'
+has_images: auto
 imag_before_step: true
 imag_every: 2
 imag_horizon: 8
@@ -115,34 +116,37 @@ learner:
   actor_lr: 0.0001
   target_rate: 0.05
   reward_scale: 0.1
+level_images: 32
 log_every: 2000
 log_keys_max: ^$
 log_keys_mean: ^$
 log_keys_sum: ^$
 log_keys_video: [image]
-logdir: boxing
+logdir: boxing#b1a2b2
+logged: ''
 loss_scales: {kl: 2.0, reward: 10.0, discount: 50.0}
 lr_decay_to: 0.2
 mask_head: {act: elu, norm: none, layers: 1, units: 128}
 max_minutes: 0.0
 mlflow: ''
 model_opt: {opt: adam, lr: 0.002, eps: 1e-05, clip: 1000.0, agc: 0.0, wd: 1e-06, warmup: 0}
-mpo: {policy_every: 10, states: 512, samples: 10, epsilon: 0.1, epsilon_penalty: 0.001, epsilon_mean: 0.05, epsilon_std: 0.0001, epsilon_discrete: 0.004, min_std: 0.1, entropy: 0.5, dual_lr: 0.03}
-mppi: {horizon: 5, rounds: 3, samples: 64, proposals: 16, elites: 12, temperature: 0.5, min_std: 0.05, max_std: 1.0, min_chance: 0.05}
+mpo: {policy_every: 10, states: 2048, samples: 10, epsilon: 0.1, epsilon_penalty: 0.001, epsilon_mean: 0.05, epsilon_std: 0.0001, epsilon_discrete: 0.004, min_std: 0.1, entropy: 0.5, dual_lr: 0.03}
+mppi: {horizon: 12, rounds: 3, samples: 64, proposals: 16, elites: 12, temperature: 0.5, min_std: 0.05, max_std: 2.0, min_chance: 0.05}
 normalize_rewards: true
 objective: reconstruction
 offline: false
 on_policy: {share_encoder: false, start_std: 0.7, entropy: 0.0, value_scale: 0.5, epochs: 10, minibatches: 8}
+pessimism: 1.0
 ppo: {clip: 0.2}
-precision: float32
+precision: fast32
 pred_discount: true
-prefill: 4000
+prefill: 1000
 presets: [atari, recipe, small]
-pretrain: 100
-qrdqn: {n_step: 8, quantiles: 16, double: true, dueling: true, gap_correction: true, advantage_learning: 0.5, epsilon: 0.05, epsilon_imagined: 0.1}
+pretrain: 300
+qrdqn: {n_step: 10, quantiles: 32, double: true, dueling: true, gap_correction: true, advantage_learning: 0.5, epsilon: 0.05, epsilon_imagined: 0.1}
 qtopt: {n_step: 3, samples: 60, elites: 6, refits: 2, epsilon: 0.2, lag: 50}
 ray: {address: '', envs_per_worker: 1, steps: 32, cpus: 1.0}
-read_text: false
+read_text: true
 recurrent: false
 render_size: [64, 64]
 replay: {capacity: 2000000, max_gb: 8.0, keep_files: true, pick: rows, prioritize_ends: true, prioritize_rewards: 0.25, alpha: 0.6, beta: 0.4, states: true, fresh_first: false}
@@ -150,10 +154,10 @@ replay_critic: 0.3
 return_norm: true
 reward_from_deter: true
 reward_head: {act: silu, norm: none, layers: 1, units: 128, dist: mse, zero_init: false}
-rssm: {act: silu, norm: none, core: gru, latents: auto, hidden: 128, deter: 192, stoch: 32, discrete: 4, modes: 1, unimix: 0.01, layer_norm: true, blocks: 1, prior_layers: 1, posterior_reads_h: always}
+rssm: {act: silu, norm: none, core: gru, latents: auto, hidden: 128, deter: 192, stoch: 32, discrete: 4, modes: 1, unimix: 0.01, soft_share: 0.5, layer_norm: true, blocks: 1, prior_layers: 1, posterior_reads_h: auto}
 save_every: 0.0
 search: {simulations: 16, candidates: 4}
-seed: 1
+seed: 0
 sequence_model: rssm
 shrink_images: 1
 slow_critic: target
@@ -178,4 +182,4 @@ worker_timeout: 300.0
 workers: inline
 world_model: rssm
 xla: auto
-key_checksum: '2b831704'
+key_checksum: '2fac7789'
