@@ -95,7 +95,9 @@ def _describe(group: type[Settings], settings: Mapping[str, Setting], config: Co
 
 def _line(key: str, field: Setting, config: Config) -> str:
     choices = f" ({field.allowed.text})" if field.allowed.text.startswith("one of") else ""
-    flag = f"--{key} {shown_value(config[key])}" if field.entries is None else f"--{key}.KEY {dict(config.section(key))}"
+    flag = (
+        f"--{key} {shown_value(config[key])}" if field.entries is None else f"--{key}.KEY {dict(config.section(key))}"
+    )
     return f"  {flag:<32} {(field.help + choices).strip()}".rstrip()
 
 

@@ -1,6 +1,7 @@
 """Buttons, keys and sliders for an action space, and the action that their positions stand for."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium
@@ -17,8 +18,13 @@ KEYS = {"UP": "ArrowUp", "FORWARD": "ArrowUp", "DOWN": "ArrowDown", "LEFT": "Arr
 KEYS |= {"FIRE": " ", "DO": " ", "TOGGLE": " "}
 
 
-def describe_controls(codec: ActionCodec, env: gymnasium.Env, config: Config) -> dict[str, Any]:
-    """The choices of each discrete part, the sliders, and the choice that does nothing, if there is one."""
+def describe_controls(
+    codec: ActionCodec, env: gymnasium.Env, config: Config, columns: Sequence[str] = ()
+) -> dict[str, Any]:
+    """The choices of each discrete part, the sliders, and the choice that does nothing, if there is one.
+
+    `columns` are those that the actions had in a table.
+    """
     groups = [_values(codec, group) for group in range(len(codec.groups))]
     idle = None
     if isinstance(codec.space, gymnasium.spaces.Discrete):
@@ -27,7 +33,8 @@ def describe_controls(codec: ActionCodec, env: gymnasium.Env, config: Config) ->
             groups[0] = names
         idle = next((index for index, name in enumerate(groups[0]) if name.upper() == "NOOP"), None)
     choices = [[{"name": name, "keys": _keys(name)} for name in names] for names in groups]
-    return {"groups": choices, "sliders": _sliders(codec, env), "idle": idle}
+    sliders = _sliders(codec, actuator_names(env) or (() if groups else columns))
+    return {"groups": choices, "sliders": sliders, "idle": idle}
 
 
 def read_action(codec: ActionCodec, positions: Any) -> np.ndarray:
@@ -61,11 +68,11 @@ def _values(codec: ActionCodec, group: int) -> list[str]:
     return ["{}: {}".format(*entries[group]) for entries in choices]
 
 
-def _sliders(codec: ActionCodec, env: gymnasium.Env) -> list[dict[str, Any]]:
+def _sliders(codec: ActionCodec, names: Sequence[str]) -> list[dict[str, Any]]:
     """Each one's name, and the values that the environment gets at its two ends."""
     ends = (_entries(codec, np.full(codec.size, end), continuous=True) for end in (-1.0, 1.0))
     sliders = [{"name": name, "low": low, "high": high} for (name, low), (_, high) in zip(*ends, strict=True)]
-    for slider, name in zip(sliders, actuator_names(env), strict=False):
+    for slider, name in zip(sliders, names, strict=False):
         slider["name"] = name or slider["name"]
     return sliders
 

@@ -165,7 +165,9 @@ class DreamingMind(Mind):
         for key, values in decoded.items():
             count, scaling = values.shape[0], self.model.scaling[key]
             scaled, real = tf.reshape(scaling(values), (count, -1)), tf.reshape(scaling(row[key][None]), (1, -1))
-            errors.append(tf.reduce_mean((scaled - real) ** 2, 1))
+            read = ~tf.math.is_nan(real)  # Logs may lack a reading.
+            total = tf.reduce_sum(tf.where(read, scaled - real, 0.0) ** 2, 1)
+            errors.append(total / tf.maximum(1.0, tf.reduce_sum(tf.cast(read, tf.float32))))
             # The mean squared difference of two samples is twice their unbiased variance.
             doubts.append(2 * count / max(count - 1, 1) * tf.reduce_mean(tf.math.reduce_variance(scaled, 0)))
         squares = {"error": errors, "doubt": doubts}

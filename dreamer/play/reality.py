@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 
 from dreamer.common.errors import UserError
@@ -37,6 +38,10 @@ class Reality:
         # Atari's frames are shrunk beyond recognition. Other cameras show what a rendering would.
         self._renders = config.suite == "atari" or all(shape.kind != "pixels" for shape in spaces.shapes.values())
 
+    @property
+    def game(self) -> gymnasium.Env:
+        return self.env.env
+
     def start(self, seed: int) -> Row:
         self.close()
         self.env = self._open.enter_context(contextlib.closing(make_env(self._config, seed)))
@@ -63,7 +68,7 @@ class Reality:
             except UserError as error:
                 self.rendering_failure = for_page(error)
         picture = None if frame is None else rendering(frame)
-        game: Any = self.env.env.unwrapped
+        game: Any = self.game.unwrapped
         if "MiniGridEnv" not in class_names(game):
             return Scene(picture, 0, None)
         return Scene(picture, game.agent_dir, None if quotes_arguments([game.mission], self._config) else game.mission)

@@ -14,10 +14,12 @@ from dreamer.common.errors import UserError
 from dreamer.envs.spaces import Row
 from dreamer.envs.suites import FACTORY_TASK, standard_task
 from dreamer.play.controls import describe_controls
+from dreamer.play.logs import NEXT_ACTION, Logs
 from dreamer.play.minds import DreamingMind, Mind, Thoughts
 from dreamer.play.pictures import painter
 from dreamer.play.privacy import RefusedError
 from dreamer.play.reality import Reality, Scene
+from dreamer.replay.settings import on_data
 
 MAX_BYTES = 1e9  # It bounds the memory that a page left playing can take.
 
@@ -47,21 +49,22 @@ class Branch(NamedTuple):
 
 class Session:
     def __init__(self, agent: TrainedAgent, seed: int, task: str | None = None) -> None:
-        config = agent.config
+        config, self.spaces = agent.config, agent._agent.spaces
+        self.is_logged = on_data(config) and not task
         if task:
             config = config.replace({"task": standard_task(config.replace({"task": task}))})
-        elif config.task == FACTORY_TASK:
+        elif config.task == FACTORY_TASK and not self.is_logged:
             raise UserError("This run was trained on a function. Name it with --task module:function.")
-        self.config, self.spaces = config, agent._agent.spaces
+        self.config = config
         self.mind = (DreamingMind if config.agent == "dreamer" else Mind)(agent._agent, seed)
-        self.reality = Reality(config, self.spaces)
+        self.reality = Logs(agent.folder, self.spaces) if self.is_logged else Reality(config, self.spaces)
         self.branches: list[Branch] = []
         self.revision = 0  # It counts the changes.
         self._seeds, self._bytes, self._is_full = itertools.count(seed), 0, False
         try:
             self.restart()
-            env = self.reality.env.env
-            self.controls = describe_controls(self.spaces.action, env, config)
+            env = self.reality.game
+            self.controls = describe_controls(self.spaces.action, env, config, self.spaces.reading.action_names)
             self.painters = {key: painter(shape, env.unwrapped) for key, shape in self.spaces.shapes.items()}
         except BaseException:
             self.close()
@@ -99,7 +102,8 @@ class Session:
         if 0 < longest_dream <= now.age:
             now = now.awake()
         thoughts, reward = self.mind.think(row, now.thoughts), self.mind.learned_reward(row["reward"])
-        name, score = player if isinstance(player, str) else "you", now.score + row["reward"]
+        name = "logs" if self.is_logged else player if isinstance(player, str) else "you"
+        score = now.score + np.nan_to_num(row["reward"])
         moment = Moment(row, thoughts, self.reality.scene(), name, reward, score, now.age + 1)
         if step < len(moments) - 1:
             self.branches.append(Branch(seed, branch, step, moments[: step + 1]))
@@ -108,6 +112,8 @@ class Session:
 
     def action(self, now: Moment, player: Player) -> np.ndarray:
         """The action that a player sends at a step."""
+        if self.is_logged:
+            return now.row[NEXT_ACTION]
         if isinstance(player, np.ndarray):
             if not self.reality.allows(now.row, player):
                 raise RefusedError("The environment does not allow that action now. Choose another.")

@@ -1,7 +1,7 @@
 """A session as the page receives it. Wherever two sides are listed, reality comes first and the dream second."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,16 +25,17 @@ class Entry(NamedTuple):
     classes: int = 0
 
     def read(self, values: np.ndarray) -> np.ndarray:
-        """[..., D] -> [...], with the likeliest class of a category."""
-        return values[..., self.place].argmax(-1) if isinstance(self.place, slice) else values[..., self.place]
+        """[..., D] -> [...], with the likeliest class of a category, or NaN where logs lack it."""
+        own = values[..., self.place]
+        return np.where(own.any(-1), own.argmax(-1), np.nan)[()] if isinstance(self.place, slice) else own
 
 
 class Views:
     def __init__(self, session: Session) -> None:
         self._session, self._model = session, session.mind.model
         self._grids = [(key, painter) for key, painter in session.painters.items() if painter]
-        fields = session.spaces.observation.fields
-        by_key = [_entries(key, field.shape) for key, field in fields.items() if not is_text(field.space)]
+        fields, columns = session.spaces.observation.fields, session.spaces.reading.signal_names
+        by_key = [_entries(key, f.shape, columns.get(key, ())) for key, f in fields.items() if not is_text(f.space)]
         # Keys take turns, so that a long one does not crowd out the rest.
         plotted = [entry for turn in itertools.zip_longest(*by_key) for entry in turn if entry][:MAX_ENTRIES]
         self._entries = [entry for entries in by_key for entry in entries if entry in plotted]
@@ -53,6 +54,7 @@ class Views:
         return {
             "task": config.task,
             "facts": [config.label or config.behavior, f"trained with seed {config.seed}"],
+            "logged": session.is_logged,
             "dreams": session.mind.dreams,
             "decodes": bool(self._model and self._model.decoder),
             "ends": bool(self._model and self._model.discount),
@@ -121,6 +123,8 @@ class Views:
             yield "This model has no decoder, so its dream has rewards, values and latents, but no observations."
         elif self._model and (undecoded := [key for key in session.spaces.shapes if key not in (*dreamt, MASK)]):
             yield f"The decoder does not predict {', '.join(undecoded)}."
+        if session.is_logged and getattr(session.mind.agent, "forecaster", None):
+            yield "This is the dream that the policy learns in. The run's forecasts are more exact."
         if self._entry_count > MAX_ENTRIES:
             yield f"{MAX_ENTRIES} of the observation's {self._entry_count:,} numbers are plotted."
         if len(self._grids) > MAX_GRIDS:
@@ -131,16 +135,14 @@ class Views:
             yield "This environment does not repeat itself from its seed, so reality jumps where a branch begins."
 
 
-def _entries(key: str, shape: Shape) -> list[Entry]:
+def _entries(key: str, shape: Shape, columns: Sequence[str]) -> list[Entry]:
     if len(shape) != 1:
         return []
     places: list[int | slice] = list(range(shape[0]))
     if shape.kind == "discrete":
         places = [slice(*edges) for edges in itertools.pairwise(itertools.accumulate(shape.classes, initial=0))]
-    return [
-        Entry(key, f"{key}[{index}]" if len(places) > 1 else key, place, classes)
-        for index, (place, classes) in enumerate(zip(places, shape.classes or itertools.repeat(0), strict=False))
-    ]
+    names = columns or ([f"{key}[{index}]" for index in range(len(places))] if len(places) > 1 else [key])
+    return [Entry(key, *fields) for fields in zip(names, places, shape.classes or itertools.repeat(0), strict=False)]
 
 
 def _spanned(values: np.ndarray | None) -> list[Any]:

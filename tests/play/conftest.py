@@ -10,7 +10,7 @@ import pytest
 from dreamer import load_agent
 from dreamer.play.__main__ import BOXING
 from dreamer.play.session import Session
-from tests.play.agents import untrained
+from tests.play.agents import from_logs, untrained
 
 AGENTS = {
     "boxing": lambda: load_agent(BOXING),
@@ -29,12 +29,12 @@ def worker():
 
 
 @pytest.fixture(scope="package")
-def fresh_session(worker):
+def fresh_session(worker, tmp_path_factory):
     """Gives the named agent's session, as it is when the command starts."""
 
     @functools.cache
     def shared(name):
-        session = Session(AGENTS[name](), 0)
+        session = Session(from_logs(tmp_path_factory.mktemp("logs")) if name == "logs" else AGENTS[name](), 0)
         stack.callback(lambda: worker.submit(session.close).result())
         return session
 

@@ -4,6 +4,7 @@ import contextlib
 import secrets
 import threading
 
+import numpy as np
 import pytest
 from selenium.webdriver import ActionChains, Keys
 from selenium.webdriver.support.select import Select
@@ -133,6 +134,21 @@ def test_a_first_look_from_another_sites_link(visit):
     assert page.session.moment(0, 3).row["state"].argmax() == 6 and "the prior" in page.find("#latents").text
     page.browser.get(page.address.partition("?")[0])
     assert "with its token" in page.find("body").text
+
+
+@pytest.mark.parametrize("phone", [False, True])
+def test_a_run_on_data_dreams_beside_its_held_out_episodes(visit, phone):
+    page = visit("logs", phone)
+    assert "held-out episode" in page.find("#message").text and not page.find("#players").is_displayed()
+    assert "<b>level" in page.find("#entries").text and "valve" in page.find("#controls").text
+    page.press("a" + Keys.LEFT + "..", "Step 2")
+    assert "the logged controller sent 0.1" in page.find("#sent").text
+    assert np.isfinite(page.session.moment(0, 2).thoughts.dream.error).all()
+    page.press("p", "It is over", "#message")
+    page.press("n", "Step 0")
+    levels = [[moment.row["state"][0] for moment in branch.moments] for branch in page.session.branches]
+    np.testing.assert_equal(levels, [[54, 55, np.nan, 57, 58, 59], [114]])
+    assert not {"NaN", "null"} & set(page.find("body").text.split())
 
 
 def test_nothing_is_lost_unasked(visit):

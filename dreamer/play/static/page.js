@@ -8,7 +8,7 @@ import { drawLatents } from "./latents.js";
 import { ask, fetchSession } from "./server.js";
 import { drawTimeline } from "./timeline.js";
 
-const NAMES = { you: "you", agent: "the agent", dreamer: "the dreaming agent" };
+const NAMES = { you: "you", agent: "the agent", dreamer: "the dreaming agent", logs: "the logged controller" };
 const PLAYING = { you: "You play.", agent: "The agent plays.", dreamer: "The agent plays, and sees only its dream." };
 
 let session; // What the server knows: the task, and each branch with its points.
@@ -133,6 +133,8 @@ function onKey(event) {
   const [, command, repeats] = Object.values(COMMANDS).find(([own]) => own === key) ?? [];
   if (command) {
     if (!event.repeat || (repeats && !waiting)) command();
+  } else if (session.logged) {
+    return;
   } else if (key === "a") {
     if (!event.repeat) choosePlayer(player === "you" ? "agent" : "you");
   } else if (!controls.press(key, event.repeat)) {
@@ -145,6 +147,7 @@ function onKey(event) {
 function build() {
   document.title = `${session.task} · dreamer-play`;
   document.body.className = session.dreams ? "dreaming" : "model-free";
+  $("players").hidden = $("controls").inert = session.logged;
   $("task").textContent = session.task;
   $("facts").textContent = session.facts.join(" · ");
   controls = new Controls(session.controls, {
@@ -154,12 +157,12 @@ function build() {
     onRelease: draw,
   });
   const bars = session.draws > 1 ? "show how often the agent would choose each action as it explores" : "mark the agent's choice";
-  $("hint").textContent = `The bars ${bars}. ${controls.hint}`;
+  $("hint").textContent = `The bars ${bars}. ${session.logged ? "" : controls.hint}`;
   charts = buildCharts(session, goTo);
 
   const kept = { rate: session.rate, longestDream: 50, ...JSON.parse(localStorage.getItem(session.task)) };
   [$("rate").value, $("longest-dream").value] = [kept.rate, kept.longestDream];
-  if (kept.player === "you" || (kept.player === "dreamer" && session.dreams)) player = kept.player;
+  if (!session.logged && (kept.player === "you" || (kept.player === "dreamer" && session.dreams))) player = kept.player;
 
   for (const [id, [, command]] of Object.entries(COMMANDS)) $(id).onclick = command;
   for (const button of $("players").querySelectorAll("button")) button.onclick = () => choosePlayer(button.dataset.player);
@@ -180,6 +183,7 @@ function keep() {
 
 // Who plays, and what to press.
 function advice() {
+  if (session.logged) return `Reality is a held-out episode, with its own actions. ${isOver() ? "It is over: start a new one." : "Press Play to watch."}`;
   if (isOver()) return "The episode is over. Start a new one, or go back and branch.";
   if (!isAtEnd()) return "Act here, or press Branch, to try something else. What you played stays.";
   if (player === "you") return `${PLAYING.you} ${controls.advice(playing)}`;
@@ -191,7 +195,7 @@ function marked() {
   const next = recorded();
   if (next) return [next.action, `Marked: what ${NAMES[next.player]} sent from here.`];
   const action = player === "you" ? controls.next : view.detail.chosen[player];
-  return action && !isOver() ? [action, `Marked: what ${NAMES[player]} will send.`] : [null, ""];
+  return action && !isOver() ? [action, `Marked: what ${NAMES[session.logged ? "logs" : player]} will send.`] : [null, ""];
 }
 
 function draw() {
