@@ -133,6 +133,6 @@ def scalar_head(
     context: Context, settings: HeadSettings, inputs: int, skip: int = 0, fine: type[Head] = FineTwoHotHead
 ) -> Head:
     """The reward head or a critic."""
-    kind = {"mse": GaussianHead, "twohot": TwoHotHead, "fine_twohot": fine}[settings.dist]
+    kinds: dict[str, type[Head]] = {"mse": GaussianHead, "twohot": TwoHotHead, "fine_twohot": fine}
     sizes = inputs, settings.layers, settings.units
-    return kind(context, *sizes, settings.zero_init, skip=skip, act=settings.act, norm=settings.norm)
+    return kinds[settings.dist](context, *sizes, settings.zero_init, skip=skip, act=settings.act, norm=settings.norm)

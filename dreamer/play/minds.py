@@ -116,7 +116,8 @@ class DreamingMind(Mind):
             before, _, memories = agent.unpacked((features, None, memory))
             # Whatever the sequence model, observing also gives the prior that the first dream's step is drawn from.
             sequence = {key: tf.stack([value[None]] * 2) for key, value in row.items()}
-            observed = model.observe(sequence, noise, _rows(before, slice(2)))
+            with latents.softened():  # As the agent perceives when it acts.
+                observed = model.observe(sequence, noise, _rows(before, slice(2)))
             dreams = model.advance(_rows(before, slice(1, None)), tf.stack([row["action"]] * DREAMS), noise)
             carries = tf.nest.map_structure(lambda x, y: tf.concat([x[0], y], 0), observed.carry(), dreams)
             first_two, memory = self._decide(_rows(carries, slice(2)), memories["task"][:2])

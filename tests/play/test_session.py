@@ -248,3 +248,10 @@ def test_a_run_on_a_function_or_another_task_is_refused():
 def test_the_agent_that_comes_with_the_package_is_small_and_boxes():
     assert sum(path.stat().st_size for path in BOXING.rglob("*") if path.is_file()) < 10e6
     assert load_agent(BOXING).evaluate(1)[0] > 50  # Random play gets 0.
+
+
+def test_the_page_perceives_reality_as_the_acting_agent_does():
+    agent = untrained("Pendulum-v1")
+    with contextlib.closing(Session(agent, 0)) as session:
+        first = session.moment(0, 0)
+    assert first.thoughts.real.features[0] == pytest.approx(agent.act(first.row["state"])[1].features, abs=1e-5)
