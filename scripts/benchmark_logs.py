@@ -96,16 +96,16 @@ def swing_up(reading: np.ndarray) -> float:
 
 
 class Walker(gym.Env):
-    """dm-control's walker_walk, with one vector of readings, and each action held for two steps."""
+    """dm-control's walker, with one vector of readings, and each action held for two steps."""
 
     observation_space = gym.spaces.Box(-np.inf, np.inf, (24,))
     action_space = gym.spaces.Box(-1, 1, (6,))
 
-    def __init__(self) -> None:
+    def __init__(self, task: str = "walk") -> None:
         os.environ.setdefault("MUJOCO_GL", "off")
         from dm_control import suite
 
-        self.env = suite.load("walker", "walk")
+        self.env = suite.load("walker", task)
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
         super().reset(seed=seed)
