@@ -1,4 +1,4 @@
-"""Compare runs: dreamer-report RUNS... --out FOLDER. See docs/studies.md and docs/studies.md."""
+"""Compare runs: dreamer-report RUNS... --out FOLDER. See docs/studies.md."""
 
 import argparse
 import math
