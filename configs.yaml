@@ -101,7 +101,7 @@ recipe:                      # what `gym` and `small` learn every task with, on 
   train_every: 5
   lr_decay_to: 0.1
   dataset: {batch: 20, length: 12}
-  replay: {pick: rows, states: True}
+  replay: {pick: recent, states: True}
   clip_rewards: identity
   normalize_rewards: True
   vector_transform: standardize
@@ -117,7 +117,7 @@ recipe:                      # what `gym` and `small` learn every task with, on 
   decoder: {cnn_depth: 12, mlp_layers: [128], act: silu, vector_weight: 40.0, pixel_weight: 5.0}
   decoder.category_weight: 40.0
   reward_head: {layers: 1, units: 128, act: silu, dist: fine_twohot, zero_init: True}
-  discount_head: {layers: 1, units: 128, act: silu}
+  discount_head: {layers: 1, units: 128, act: silu, target: ending}
   loss_scales: {kl: 2.0, reward: 20.0, discount: 50.0}
   kl: {balance: 0.88, free: 0.0}
   model_opt: {lr: 2e-3, clip: 1000.0}
@@ -307,7 +307,8 @@ small:                       # the recipe, as it learns on a laptop's CPU
 medium:                      # the same recipe with wider networks and more updates
   kind: size
   based_on: recipe
-  train_every: 3
+  train_every: 2
+  rssm: {hidden: 128, deter: 192}
   critic.units: 256
   for atari: *recipe_on_atari
   for dmc_vision: *recipe_on_dmc_vision

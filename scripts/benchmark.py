@@ -1,6 +1,17 @@
 """Time a preset on this machine: python scripts/benchmark.py --configs atari --task Breakout
 
 It takes the flags of dreamer/train.py, trains briefly in a temporary folder, and prints a table. The last line is JSON.
+
+first_update_s, update_s, fps, peak_memory_gb
+                  In a real run with a short prefill. It draws a video and saves a checkpoint, and does not evaluate.
+encoder_s ...     Each part of a world model with its gradients, as a graph of its own.
+policy_ms         One call for one environment, from numpy to numpy.
+env_step_ms       One agent step of the environment alone. For Atari that is 4 frames, without reading the screen.
+prefill_share     The real loop's rate with random actions, over the bare environment's.
+loop_overhead_ms  Per agent step, all but update, policy and bare environment. The policy is a 0.5 ms wait here.
+loop_cpu_ratio    The same in the CPU time of all threads, over that of a bare step. Other work distorts it less.
+
+`pip install xprof` adds the Profile tab to `tensorboard --logdir FOLDER`, which shows the trace of --profile.
 """
 
 import argparse
@@ -253,7 +264,9 @@ def machine(config: Config) -> Figures:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter, allow_abbrev=False
+    )
     parser.add_argument("--repeats", type=int, default=5, help="each figure is the median of this many")
     parser.add_argument("--seconds", type=float, default=3.0, help="the least time over which a rate is taken")
     parser.add_argument("--update_only", action="store_true", help="time neither the parts nor the collecting")

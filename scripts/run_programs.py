@@ -3,8 +3,13 @@
 python scripts/run_programs.py train FOLDER --minutes 9    with a folder from scripts/export_programs.py
 python scripts/run_programs.py time FOLDER/update.mlir     or with a file from scripts/benchmark.py --export
 
+Copy the checkout and the folder. Beside JAX, the machine needs:
+pip install ale-py cloudpickle gymnasium lazy-loader opencv-python-headless psutil ruamel.yaml zstandard
+
 Training uses the project's environments, store, samplers and schedule. The loop is this file's: it has no
-evaluation, checkpoints or videos, so its speed is not that of dreamer/train.py.
+evaluation, checkpoints or videos, so its speed is not that of dreamer/train.py. To keep the folder small, initial
+weights of more than 4,096 values are drawn anew from their quantiles, which loses any structure that they had.
+Explorers and imitation are refused.
 """
 
 import argparse

@@ -5,6 +5,7 @@ import re
 import runpy
 import shlex
 import sys
+import types
 
 import numpy as np
 import pytest
@@ -13,11 +14,13 @@ import tensorflow as tf
 from dreamer import load_agent, load_config, load_episodes, train_agent
 from dreamer.cli import ablate, evaluate, train
 from dreamer.config.flags import parse_flags
+from dreamer.run.request import resolve
 from scripts import settings_reference
 from tests.helpers import ROOT, make_agent, metrics, random_batch
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
+COMMAND_PAGES = [page.name for page in sorted(DOCS.glob("*.md")) if "dreamer/train.py --c" in page.read_text()]
 COMMANDS = {"dreamer-train": train, "dreamer-evaluate": evaluate, "dreamer-ablate": ablate}
 
 # Written from the page's table of interfaces alone.
@@ -99,6 +102,35 @@ def folder(tmp_path, monkeypatch):
     yield tmp_path
     for module in tmp_path.glob("*.py"):
         sys.modules.pop(module.stem, None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", COMMAND_PAGES)
+def test_a_pages_commands_and_code_run_at_debug_size(page, folder, monkeypatch):
+    """In their order, and in the folders that they would have had. Ray, GPUs and trackers have tests of their own."""
+    monkeypatch.setenv("HOME", str(folder))
+    tiny = {"steps": 20, "prefill": 18, "time_limit": 3, "envs": 2, "jit": False, "log_keys_video": [], "eval_eps": 1}
+    small = types.SimpleNamespace(
+        load_agent=load_agent,
+        train_agent=lambda env, presets, **given: train_agent(env, f"{presets} debug", **given | tiny),
+    )
+    save_files(page, folder)
+    earlier = blocks(ROOT / "README.md")[:1] if page == "runs.md" else []  # It scores the README's run.
+    for language, text in earlier + blocks(DOCS / page):
+        if language == "python" and not text.startswith("# "):
+            exec(text.replace("import dreamer\n", ""), {"dreamer": small})
+        for command, line in re.findall(r"dreamer/(train|evaluate)\.py (.*)", text):
+            flags = shlex.split(line)
+            if {"gpu", "ray", "--wandb", "--devices"} & set(flags):
+                continue
+            if command == "train":
+                presets, file, overrides = parse_flags(flags)
+                logdir = resolve(presets, overrides, file).logdir
+                flags.insert(flags.index("--configs") + 1, "debug")
+                flags += [f"--{key}={value}" for key, value in (tiny | {"logdir": logdir}).items()]
+            else:
+                flags += ["--episodes", "1"]
+            assert COMMANDS[f"dreamer-{command}"].main(flags) == 0, line
 
 
 @pytest.fixture

@@ -18,6 +18,7 @@ from dreamer.trajectory import Carry, Tensors
 
 # The search stretches the values at a node over at least 5 logits. Smaller differences than this are taken for noise.
 LEAST_SPREAD = 0.1
+SIMULATIONS_PER_CANDIDATE = 4
 GREEDY_SHARE = 0.5  # Of the prior of a learner whose policy is no distribution. The rest is uniform.
 
 
@@ -54,7 +55,8 @@ class Search(Acting):
         if mode == "train":
             gumbel = -tf.math.log(-tf.math.log(noise.uniform(gumbel.shape, 1e-20, 1.0)))
         legal = self._legal(carry.features)
-        found = gumbel_search(root, expand, gumbel, legal, settings.simulations, settings.candidates, LEAST_SPREAD)
+        candidates = max(2, settings.simulations // SIMULATIONS_PER_CANDIDATE)
+        found = gumbel_search(root, expand, gumbel, legal, settings.simulations, candidates, LEAST_SPREAD)
         return tf.gather(self._actions, found.action), memory, {}
 
     def _node(self, carry: Carry, noise: tf.random.Generator) -> Node:

@@ -32,4 +32,3 @@ class SearchSettings(
     """Gumbel search"""
 
     simulations: int = setting(16, "steps of the model for each action that is taken", between(1, 1000))
-    candidates: int = setting(4, "first actions that share those simulations", between(1, 1024))

@@ -98,7 +98,12 @@ class Agent(Module):
             carry, seen, stored = self.perceive(carry, action, observation, self.noise[mode])
             memories = {name: tf.where(observation["is_first"][:, None], 0.0, x) for name, x in memories.items()}
             action, memories[role], extras = self.decide(role, mode, seen, memories[role])
+            action = self.limited(action, observation)
         return action, self.packed(carry, action, memories), extras | (stored if mode == "train" else {})
+
+    def limited(self, action: tf.Tensor, observation: Tensors) -> tf.Tensor:
+        """The last word on an action before the environment gets it."""
+        return action
 
     def acting_precision(self) -> Any:
         """A context in which the policy runs."""

@@ -59,7 +59,7 @@ class Dreamer(Agent):
                 self.behaviors["explorer"] = make_behavior(behaviors["explorer"], own)
                 self.acting["explorer"] = self._make_acting(own, self.behaviors["explorer"], "auto")
         self.curiosity = self._make_intrinsic(setup, "explore")
-        self.pessimism = Pessimism(setup) if config.offline and config.pessimism else None
+        self.pessimism = Pessimism(setup, model.encoder.size) if config.offline and config.pessimism else None
         forecasts = config.forecaster and Forecaster.suits(spaces.shapes)
         self.forecaster = Forecaster(context, spaces, config.dataset.length) if forecasts else None
 
@@ -93,6 +93,12 @@ class Dreamer(Agent):
             carry = self.world_model.observe_step(carry, action, observation, noise)
         return carry, carry, {"state": self.world_model.entry(carry)} if self.stored_state_size else {}
 
+    def limited(self, action: tf.Tensor, observation: Tensors) -> tf.Tensor:
+        if not (self.pessimism and self.spaces.reading.rewarded):
+            return action
+        embed = self.world_model.encoder(self.world_model.scaling(observation))
+        return self.pessimism.on_sight.limited(embed, action, self.legal(observation))
+
     def learn(self, batch: Tensors) -> tuple[Tensors, Tensors]:
         """DreamerV2 steps the model and then imagines with its new weights. DreamerV3 takes all gradients first."""
         model, settings = self.world_model, self._settings
@@ -110,6 +116,8 @@ class Dreamer(Agent):
                 with tape:
                     loss += tf.reduce_sum(gradient * tf.cast(observed.features - sg(observed.features), tf.float32))
             metrics |= self.model_opt.step(tape, loss)
+        if self.pessimism and learned:
+            metrics |= self.pessimism.on_sight.update(self._real_trajectory(batch, observed.embed))
         metrics |= learned | forecasting
         return metrics, {"states": model.entry(observed.carry())} if self.stored_state_size else {}
 

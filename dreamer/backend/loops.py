@@ -3,7 +3,7 @@
 In a plain loop, every step casts each kernel, and its gradient writes and adds up an array as large as the kernel
 from only a few rows. `scan` traces the step once to see which products it makes, and then moves that work out:
 
-- Each kernel is cast once, before the loop.
+- Each kernel is cast and transposed once, before the loop.
 - Where part of a layer's input is known for all steps beforehand, its share of the product is computed at once.
 - Each kernel's gradient is one product after the loop. For that, the loop has to hand out each step's input and
   output gradient. So each product takes a slice of zeros as a dummy argument, called its probe, and returns those
@@ -72,7 +72,7 @@ def scan(
             kernel, rest = kernel[: -entries[known].shape[-1]], kernel[-entries[known].shape[-1] :]
             inputs = tf.reshape(tf.cast(entries[known], dtype), (-1, rest.shape[0]))
             share = [tf.reshape(inputs @ rest, (*entries[known].shape[:-1], -1))]
-        kernels.append(tf.stop_gradient(kernel))
+        kernels.append([tf.stop_gradient(x) for x in (kernel, tf.linalg.matrix_transpose(kernel))])
         extras.append([_probes(kernel, (entries[0].shape[0], *shape)), *share])
 
     def fast_step(carry: Any, inputs: tuple) -> Any:
@@ -82,7 +82,7 @@ def scan(
             if current_graph() is not graph or not waiting or waiting[0][0].kernel is not kernel:
                 return plain_product(parts, kernel, dtype)
             _, cast, (probe, *share) = waiting.pop(0)
-            y = _probed_product(_joined(parts[:-1] if share else parts, dtype), cast, probe)
+            y = _probed_product(_joined(parts[:-1] if share else parts, dtype), *cast, probe)
             return y + share[0] if share else y
 
         with using(product):
@@ -144,10 +144,12 @@ def _probes(kernel: tf.Tensor, shape: tuple[int, ...]) -> tf.Tensor:
 
 
 @tf.custom_gradient
-def _probed_product(x: tf.Tensor, kernel: tf.Tensor, _probe: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-    def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, None, tf.Tensor]:
+def _probed_product(
+    x: tf.Tensor, kernel: tf.Tensor, transposed: tf.Tensor, _probe: tf.Tensor
+) -> tuple[tf.Tensor, Callable]:
+    def gradient(upstream: tf.Tensor) -> tuple[tf.Tensor, None, None, tf.Tensor]:
         upstream = _first_order_only(upstream, kernel, x)
-        return tf.matmul(upstream, kernel, transpose_b=True), None, tf.concat([x, upstream], -1)
+        return upstream @ transposed, None, None, tf.concat([x, upstream], -1)
 
     return x @ kernel, gradient
 

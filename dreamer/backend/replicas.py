@@ -87,7 +87,7 @@ def mean_over_devices(x: tf.Tensor) -> tf.Tensor:
     return mean(x)
 
 
-def batch_mean(x: tf.Tensor, axis: int | None = None) -> tf.Tensor:
+def batch_mean(x: tf.Tensor, axis: int | tuple[int, ...] | None = None) -> tf.Tensor:
     """tf.reduce_mean, over the shares of all devices."""
     return mean_over_devices(tf.reduce_mean(x, axis))
 

@@ -75,6 +75,33 @@ class BinaryHead(Head):
         return tfd.Bernoulli(tf.squeeze(output, -1), dtype=tf.float32).log_prob(target)
 
 
+class EndingHead(BinaryHead):
+    """Predicts a discount, gamma * (1 - p), by the chance p of an ending, which starts at their frequency.
+
+    A head that learns gamma too errs on both sides of it, by as much as a rare ending weighs. A learner then seeks out
+    the states that seem to be discounted least, or most if its rewards are negative.
+    """
+
+    RAREST = 1e-6
+
+    def __init__(self, context: Context, *sizes: Any, gamma: float, **options: Any) -> None:
+        super().__init__(context, *sizes, zero_init=True, **options)
+        self.base_rate, self._gamma = Frequencies(context, ()), gamma
+
+    def adapt(self, target: tf.Tensor) -> None:
+        self.base_rate.adapt(1 - tf.sign(target))
+
+    def __call__(self, features: tf.Tensor) -> tf.Tensor:
+        rate = self.base_rate.mean
+        return super().__call__(features) + tf.math.log((1 - rate + self.RAREST) / (rate + self.RAREST))
+
+    def mean(self, output: tf.Tensor) -> tf.Tensor:
+        return self._gamma * super().mean(output)
+
+    def log_prob(self, output: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
+        return super().log_prob(output, tf.sign(target))
+
+
 def exponential_bins(unit: float, log_reach: float, count: int) -> np.ndarray:
     """unit * symexp(x), for `count` evenly spaced x from -log_reach to log_reach."""
     positive = unit * np.expm1(np.linspace(0, log_reach, count // 2 + 1)[1:])

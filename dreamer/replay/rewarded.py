@@ -1,10 +1,11 @@
 """Drawing rare rewards more often, like UNREAL (Jaderberg et al. 2017, arXiv 1611.05397), without overrating them.
 
-Of N rows, R have a reward. A window of L rows that has k rewards after its first row is drawn with the chance
+R rows have a reward. A window of L rows that has k rewards after its first row, and that `replay.pick` would draw with
+the chance p, is drawn with the chance
 
-P = (1 - share) / N + share * k / (R * (L - 1))
+P = (1 - share) * p + share * k / (R * (L - 1))
 
-and gets the weight 1 / (N * P). Weighted means are then those of uniform windows, with less noise from rare rewards.
+and gets the weight p / P. Weighted means are then those of `replay.pick` alone, with less noise from rare rewards.
 """
 
 import bisect
@@ -15,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from dreamer.replay.sampler import Sampler
+from dreamer.replay.sampler import RECENT_DRAWS, Sampler
 from dreamer.replay.store import Stream
 
 
@@ -31,14 +32,15 @@ class Rewarded(Sampler):
         self._scanned: dict[str, int] = {}
 
     def _first_starts(self) -> Iterator[tuple[Stream, int, float]]:
-        streams, uniform = list(self._store.streams.values()), self._starts()
+        every, recent = self._rows()
+        streams, usual = list(every.first), self._starts_among(every, recent)
         bounds = list(itertools.accumulate(map(self._scan, streams), initial=0))
-        rows, rewards = sum(stream.stop - stream.start for stream in streams), bounds[-1]
+        rewards = bounds[-1]
         # A few rewards must not fill every batch, or the model would see little else.
         share = min(self._share, rewards / (10 * self._batch))
         while True:
             if self._random.random() >= share:
-                stream, start = next(uniform)
+                stream, start = next(usual)
             else:
                 number = int(self._random.integers(rewards))
                 stream = streams[which := bisect.bisect_right(bounds, number) - 1]
@@ -49,7 +51,10 @@ class Rewarded(Sampler):
             if start >= stream.start:
                 found = self._rewarded[stream.name]
                 inside = bisect.bisect_left(found, start + self._length) - bisect.bisect_right(found, start)
-                yield stream, start, 1 / (1 - share + share * inside * rows / max(1, rewards * (self._length - 1)))
+                chance = 1 / every.count
+                if recent and recent.count:
+                    chance += RECENT_DRAWS * ((start >= recent.first[stream]) / recent.count - chance)
+                yield stream, start, 1 / (1 - share + share * inside / chance / max(1, rewards * (self._length - 1)))
 
     def _scan(self, stream: Stream) -> int:
         """Forget evicted rows, find the rewards among the new ones, and return how many the stream has."""

@@ -12,6 +12,8 @@ from dreamer.replay.store import Piece, Store, Stream, as_bytes
 
 Segment = list[Piece]  # Consecutive rows of one stream.
 
+RECENT_ROWS, RECENT_DRAWS = 0.2, 0.5  # With `pick recent`, the newest fifth of the rows is set aside half of the draws.
+
 
 class Plan(NamedTuple):
     """A batch that has been drawn and not yet decoded. Nothing that the store does later changes it."""
@@ -22,8 +24,23 @@ class Plan(NamedTuple):
     states: np.ndarray | None = None  # With stored states, the one before each window [B, S], or NaN.
 
 
+class Rows:
+    """The rows of each stream from a `first` one on."""
+
+    def __init__(self, first: Mapping[Stream, int]) -> None:
+        self.first, self._streams = first, list(first)
+        self._bounds = list(itertools.accumulate((stream.stop - row for stream, row in first.items()), initial=0))
+        self.count = self._bounds[-1]
+
+    def __getitem__(self, number: int) -> tuple[Stream, int]:
+        stream = self._streams[which := bisect.bisect_right(self._bounds, number) - 1]
+        return stream, self.first[stream] + number - self._bounds[which]
+
+
 class Sampler:
     """Picks an episode and then a start within it, as DreamerV2 does, or else a row.
+
+    Uniform draws from a growing replay spend a third of all updates on its first tenth. `recent` evens that out.
 
     A window runs on through later episodes of its stream. If the stream ends first, another segment is spliced on.
     With `fresh_first`, windows of new rows are served before any is picked.
@@ -44,7 +61,7 @@ class Sampler:
         fresh_first: bool = False,
     ) -> None:
         self._store, self._batch, self._length = store, batch, length
-        self._by_episode, self._prioritize_ends = pick == "episodes", prioritize_ends
+        self._pick, self._prioritize_ends = pick, prioritize_ends
         self._random = np.random.default_rng(seed)
         self._fresh = FreshWindows(store, length) if fresh_first else None
 
@@ -108,14 +125,25 @@ class Sampler:
 
     def _starts(self) -> Iterator[tuple[Stream, int]]:
         """Rows at which a segment may start, drawn without end."""
+        return self._starts_by_episode() if self._pick == "episodes" else self._starts_among(*self._rows())
+
+    def _rows(self) -> tuple[Rows, Rows | None]:
+        """All rows, and the recent ones if those are preferred."""
+        every = Rows({stream: stream.start for stream in self._store.streams.values()})
+        return every, Rows(self._store.newest(RECENT_ROWS)) if self._pick == "recent" else None
+
+    def _starts_among(self, every: Rows, recent: Rows | None) -> Iterator[tuple[Stream, int]]:
+        while True:
+            rows = recent if recent and recent.count and self._random.random() < RECENT_DRAWS else every
+            yield rows[int(self._random.integers(rows.count))]
+
+    def _starts_by_episode(self) -> Iterator[tuple[Stream, int]]:
         streams = list(self._store.streams.values())
-        sizes = (len(s.episode_starts) if self._by_episode else s.stop - s.start for s in streams)
-        bounds = list(itertools.accumulate(sizes, initial=0))
+        bounds = list(itertools.accumulate((len(stream.episode_starts) for stream in streams), initial=0))
         while True:
             number = int(self._random.integers(bounds[-1]))
-            which = bisect.bisect_right(bounds, number) - 1
-            stream, index = streams[which], number - bounds[which]
-            yield stream, self._start_in_episode(stream, index) if self._by_episode else stream.start + index
+            stream = streams[which := bisect.bisect_right(bounds, number) - 1]
+            yield stream, self._start_in_episode(stream, number - bounds[which])
 
     def _start_in_episode(self, stream: Stream, episode: int) -> int:
         first, stop = [*stream.episode_starts[episode : episode + 2], stream.stop][:2]

@@ -29,8 +29,8 @@ class ReplaySettings(Settings):
     keep_files: bool = setting(True, "False deletes episode files once their rows have left memory", operational=True)
     pick: str = setting(
         "episodes",
-        "draw episodes or rows uniformly; without a model also by priority, or on-policy from a queue",
-        one_of("episodes", "rows", "priority", "queue"),
+        "draw episodes, rows, or recent rows more often; without a model rows, by priority or on-policy from a queue",
+        one_of("episodes", "rows", "recent", "priority", "queue"),
     )
     prioritize_ends: bool = setting(True, "draw windows that end an episode more often", when=BY_EPISODE)
     prioritize_rewards: float = setting(
@@ -53,9 +53,12 @@ class DataSettings(Settings):
     offline: bool = setting(False, "collect nothing; steps of the budget only pace the updates")
 
     def adjusted(self, config: Config, chosen: Collection[str]) -> dict[str, Any]:
-        if on_data(config) and "replay.capacity" not in chosen:
-            return {"replay.capacity": min(self.replay.capacity, DATA_CAPACITY)}
-        return {}
+        changes: dict[str, Any] = {}
+        if on_data(config):
+            changes["replay.capacity"] = min(self.replay.capacity, DATA_CAPACITY)
+        if self.offline and self.replay.pick == "recent":  # The order of a dataset says nothing of its worth.
+            changes["replay.pick"] = "rows"
+        return {key: value for key, value in changes.items() if key not in chosen}
 
     def check(self, config: Config) -> None:
         replay = self.replay
@@ -64,10 +67,10 @@ class DataSettings(Settings):
         if config.agent == "dreamer":
             if replay.pick in ("priority", "queue"):
                 raise UserError("Priorities and the queue are for model-free presets, such as real_apex and real_ppo.")
-            if replay.prioritize_rewards and replay.pick != "rows":
-                raise UserError("replay.prioritize_rewards needs --replay.pick rows.")
+            if replay.prioritize_rewards and replay.pick == "episodes":
+                raise UserError("replay.prioritize_rewards needs --replay.pick rows or recent.")
             return
-        if replay.pick == "episodes":
+        if replay.pick in ("episodes", "recent"):
             raise UserError("A model-free agent draws transitions. Set replay.pick to rows, priority or queue.")
         if replay.prioritize_rewards:
             raise UserError("replay.prioritize_rewards is for a world model. Use --replay.pick priority.")

@@ -6,6 +6,7 @@ so that neither very short nor endless episodes need special care.
 """
 
 import bisect
+import math
 import threading
 import warnings
 from collections import deque
@@ -54,8 +55,9 @@ _decompressor = _Decompressor()
 class Chunk:
     """Holds an array while it fills, and compressed bytes once it is sealed. Rows never change once written."""
 
-    def __init__(self, row_type: np.dtype, rows: int) -> None:
+    def __init__(self, row_type: np.dtype, rows: int, number: int) -> None:
         self.row_type, self.size, self.steps = row_type, 0, 0
+        self.number = number  # How many the store had begun before it.
         self.data: np.ndarray | bytes = np.zeros(rows, row_type)
 
     def rows(self) -> np.ndarray:
@@ -88,6 +90,12 @@ class Stream:
             for base in range(start - start % size, stop, size)
         ]
 
+    def first_row_since(self, number: int) -> int:
+        """Where its chunks with at least this `number` begin, or `stop` if it has none."""
+        first = self.start // self._chunk_rows
+        older = bisect.bisect_left(range(first, first + len(self.chunks)), number, key=lambda i: self.chunks[i].number)
+        return min(self.stop, (first + older) * self._chunk_rows)
+
 
 class Store:
     """Holds up to `capacity` steps in `max_bytes`, from `envs` streams that grow at the same time.
@@ -105,7 +113,7 @@ class Store:
         self.full = False
         self.rewarded = False  # Whether any row so far had a reward other than 0.
         self.jobs = Jobs()  # Where chunks are compressed.
-        self._row_bytes = 0
+        self._row_bytes = self._chunks_begun = 0
         self._emptied: dict[str, int] = {}  # The next row of each stream that was evicted whole and may go on.
         self._sealed: deque[Stream] = deque()  # The stream of each sealed chunk, oldest first.
         self._sealing: deque[tuple[Stream, Future[int]]] = deque()  # Chunks that are still being compressed.
@@ -127,7 +135,8 @@ class Store:
             stream = self.streams[name]
             index, offset = divmod(stream.stop, size)
             if offset == 0:
-                stream.chunks[index] = Chunk(self.row_type, size)
+                stream.chunks[index] = Chunk(self.row_type, size, self._chunks_begun)
+                self._chunks_begun += 1
                 if self.states:
                     self.states.open(stream.chunks[index])
             chunk = stream.chunks[index]
@@ -156,6 +165,11 @@ class Store:
         stream = self.streams.get(name)
         if stream and stream.stop % self._chunk_rows:
             self._seal(stream, stream.chunks[stream.stop // self._chunk_rows])
+
+    def newest(self, share: float) -> dict[Stream, int]:
+        """For each stream, the first of its rows that are among the newest `share` of all, in whole chunks."""
+        count = math.ceil(share * sum(len(stream.chunks) for stream in self.streams.values()))
+        return {stream: stream.first_row_since(self._chunks_begun - count) for stream in self.streams.values()}
 
     def state_before(self, stream: Stream, row: int) -> np.ndarray:
         """The latent state [S] that a window from `row` starts in, or NaN if it is not known."""

@@ -139,7 +139,8 @@ def uniform_sampler(config: Config, store: Store, seed: int) -> Sampler:
     """For videos and demonstrations, which take no part in priorities or queues."""
     shape = config.dataset.batch, config.dataset.length
     if config.agent == "dreamer":
-        return Sampler(store, *shape, config.replay.pick, config.replay.prioritize_ends, seed)
+        pick = "episodes" if config.replay.pick == "episodes" else "rows"
+        return Sampler(store, *shape, pick, config.replay.prioritize_ends, seed)
     return TransitionSampler(store, *shape, AgentSettings.of(config).history, seed)
 
 

@@ -1,5 +1,6 @@
 """The world model: its parts, its losses and imagination."""
 
+import functools
 from typing import Any
 
 import tensorflow as tf
@@ -9,7 +10,7 @@ from dreamer.common.shapes import MASK, Shapes
 from dreamer.config import Config
 from dreamer.config.parts import make_part
 from dreamer.nets import BinaryHead, Context, Decoder, Module
-from dreamer.nets.heads import BaseRateHead, scalar_head
+from dreamer.nets.heads import BaseRateHead, EndingHead, scalar_head
 from dreamer.nets.layers import swap_time
 from dreamer.nets.scaling import RewardScaling, Scaling, in_float32
 from dreamer.nets.settings import ScalingSettings
@@ -51,7 +52,8 @@ class WorldModel(Module):
         self.discount = None
         if settings.pred_discount:
             head = settings.discount_head
-            self.discount = BinaryHead(context, self.size, head.layers, head.units, act=head.act, norm=head.norm)
+            kind = functools.partial(EndingHead, gamma=config.discount) if head.target == "ending" else BinaryHead
+            self.discount = kind(context, self.size, head.layers, head.units, act=head.act, norm=head.norm)
         blurred = [key for key in shapes if config.smooth_images and self.shapes[key] != shapes[key]]
         drawn = self.decoder.images if self.decoder else {}
         self.sharpeners = {key: Sharpener(context, shapes[key]) for key in blurred if key in drawn}
@@ -61,6 +63,8 @@ class WorldModel(Module):
         self.scaling.adapt(batch)
         self.reward_scaling.adapt(batch["reward"])
         self.reward.adapt(self.reward_scaling(known_rewards(batch)[0]))
+        if self.discount:
+            self.discount.adapt(self.true_discount(batch["is_terminal"]))
         for key, sharpener in self.sharpeners.items():
             sharpener.centered.adapt(batch[key][:, -1])
 

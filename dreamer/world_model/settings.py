@@ -75,6 +75,14 @@ class KlSettings(Settings):
     representation: float = setting(0.1, "weight of the term that trains the posterior", NON_NEGATIVE, when=SEPARATE)
 
 
+class DiscountHeadSettings(MlpSettings):
+    target: str = setting(
+        "discount",
+        "predict the discount with gamma in it, or the chance of an ending relative to its frequency",
+        one_of("discount", "ending"),
+    )
+
+
 class BarlowSettings(Settings, section="barlow", when=BARLOW):
     """R2-Dreamer's objective"""
 
@@ -91,7 +99,7 @@ class ModelSettings(Settings, when=WITH_MODEL):
     reward_head: HeadSettings = setting(HeadSettings())
     reward_from_deter: bool = setting(False, "predict the reward from h alone, without the latent that came with it")
     pred_discount: bool = setting(True, "learn where episodes terminate")
-    discount_head: MlpSettings = setting(MlpSettings(), when=WITH_DISCOUNT_HEAD)
+    discount_head: DiscountHeadSettings = setting(DiscountHeadSettings(), when=WITH_DISCOUNT_HEAD)
     mask_head: MlpSettings = setting(MlpSettings(layers=1, units=128))
     grad_heads: tuple[str, ...] = setting(
         ("decoder", "reward", "discount"),

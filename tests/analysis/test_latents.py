@@ -111,17 +111,15 @@ def test_mixture_and_gaussian_priors_have_the_form_of_their_posteriors(settings)
     assert np.allclose(prior.sum(-1), 1) if settings["rssm.modes"] > 1 else (prior[:, 1] > 0.1).all()
 
 
-def test_the_programs_of_the_page(tmp_path, monkeypatch):
+def test_the_linear_probe(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for text, name in re.findall(r"```python\n(# (\S+)\n.*?)```", (ROOT / "docs/analysis.md").read_text(), re.DOTALL):
-        (tmp_path / name).write_text(text)
     # The probe must find a truth that is linear in the latents, and must not find noise.
     (path,) = shutil.copytree(RUNS / "vectors", tmp_path / "run").glob("episodes/*")
     agent, rows = load_agent("run"), dict(np.load(path))
     linear = np.concatenate([agent.observe(each).features[:, 0] for each in load_episodes("run", partial=True)])
     np.savez(path, **rows, log_truth=np.c_[linear, np.random.default_rng(0).normal(size=len(linear))])
     monkeypatch.setattr(sys, "argv", ["probe.py", "run", "log_truth"])
-    found, noise = runpy.run_path("probe.py")["explained"]
+    found, noise = runpy.run_path(str(ROOT / "docs/examples/probe.py"))["explained"]
     assert found > 0.9 and noise < 0.1
 
 

@@ -93,6 +93,32 @@ def test_a_reading_at_its_bound_does_not_run_on_behind_it(tmp_path):
     assert readings.min() == 0 and (readings[:, 1:][readings[:, :-1] == 0] > 0).mean() == pytest.approx(0.5, abs=0.08)
 
 
+def test_an_offline_agent_takes_only_actions_that_the_logs_take_on_that_reading():
+    """The logs answer the reading's sign exactly in the first value, and scatter the second over its whole range."""
+    action = spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (2,))])
+    agent = make_agent("gym debug", {"offline": True, "episodes_from": "logs"}, action=action)
+    random, reflex, size = np.random.default_rng(0), agent.pessimism.on_sight, agent.world_model.encoder.size
+    update = tf.function(lambda batch, embed: reflex.update(agent._real_trajectory(batch, embed)), autograph=False)
+    for _ in range(500):
+        sign = random.choice(np.float32([-1, 1]), (64, 2, 1))
+        values = [
+            np.eye(3)[random.integers(2, size=(64, 2))],
+            0.5 * np.roll(sign, 1, 1),
+            random.uniform(-1, 1, (64, 2, 1)),
+        ]
+        batch = {"action": np.concatenate(values, -1, dtype="f"), "reward": np.zeros((64, 2), "f")}
+        batch |= dict.fromkeys(("is_first", "is_last", "is_terminal"), np.zeros((64, 2), bool))
+        update(batch, sign * np.ones(size, "f"))
+
+    wanted = tf.constant([[0, 1, 0, -0.9, 0.0], [0, 0, 1, 0.9, 0.0]])
+    usual, unseen = reflex.limited(tf.constant([[1.0] * size, [-1.0] * size]), wanted, None).numpy()
+    assert usual[:3].tolist() == [0, 1, 0] and usual[3] == pytest.approx(0.5, abs=0.15)
+    assert unseen[2] == 0 and unseen[:2].sum() == 1 and unseen[3] == pytest.approx(-0.5, abs=0.15)
+    free = reflex.limited(tf.ones((1, size)), tf.constant([[1, 0, 0, 0.5, 0.8]]), None).numpy()[0]
+    only_legal = reflex.limited(tf.ones((1, size)), wanted[1:], tf.constant([[False, False, True]]))[0]
+    assert free[4] == pytest.approx(0.8, abs=0.25) and only_legal[2] == 1
+
+
 def test_pessimism_spares_what_the_logs_do():
     """The logs keep the value at 0.5 and never make the third choice."""
     action = spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (1,))])

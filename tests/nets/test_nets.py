@@ -11,7 +11,7 @@ from dreamer.backend.arithmetic import add_bias
 from dreamer.behaviors.returns import ReturnRange
 from dreamer.common.shapes import Shape
 from dreamer.nets import Context, Dense, Mlp, Module, Optimizer, TwoHotHead, distributions
-from dreamer.nets.heads import BaseRateHead, FineTwoHotHead
+from dreamer.nets.heads import BaseRateHead, EndingHead, FineTwoHotHead
 from dreamer.nets.scaling import Scaling
 from dreamer.nets.settings import ScalingSettings
 from dreamer.nets.transforms import CenteredPixels, Standardize, StandardizeReadings, symexp, symlog
@@ -294,6 +294,15 @@ def test_a_new_reward_head_predicts_the_mean_reward_so_far():
     head = BaseRateHead(Context(), 3, 1, 8, True)
     head.adapt(tf.constant([[0.0, 0.0, 2.0, -0.4]]))
     assert head.predict(tf.ones((1, 3))).numpy() == pytest.approx([0.4], rel=1e-3)
+
+
+def test_a_new_ending_head_predicts_gamma_times_the_share_of_rows_that_go_on():
+    head, features = EndingHead(Context(), 3, 1, 8, gamma=0.9), tf.ones((2, 3))
+    head.adapt(tf.constant([[0.9, 0.9, 0.9, 0.9]]))
+    assert head.predict(features).numpy() == pytest.approx(0.9, abs=1e-5)
+    head.adapt(tf.constant([[0.9, 0.0, 0.0, 0.9]]))
+    assert head.predict(features).numpy() == pytest.approx(0.9 * 0.75, abs=1e-5)
+    assert head.loss(features, tf.constant([0.9, 0.0])).numpy() == pytest.approx(-np.log([0.75, 0.25]), abs=1e-4)
 
 
 def test_fast32_rounds_only_large_products_and_never_when_acting():

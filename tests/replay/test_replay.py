@@ -37,7 +37,7 @@ def assert_consistent(batch):
 @given(
     st.lists(st.lists(st.integers(1, 150), min_size=1, max_size=8), min_size=1, max_size=3),
     st.integers(2, 60),
-    st.sampled_from(["episodes", "rows"]),
+    st.sampled_from(["episodes", "rows", "recent"]),
     st.booleans(),
     st.integers(1, 1500),
 )
@@ -59,6 +59,17 @@ def test_short_and_endless_episodes_are_all_sampled(pick):
     batch = sample(store, 1000, 50, pick)
     assert_consistent(batch)
     assert set(batch["episode"].flat) == {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize("capacity", [10**6, 6400])
+def test_recent_rows_are_the_newest_of_all_streams(capacity):
+    store = Store(ROW, capacity, 1e9)
+    store.add("earlier launch", episodes([63] * 60))
+    for number in range(60, 200):
+        store.add(str(number % 2), episodes([63], number))
+    kept, drawn = np.unique(contents(store)["episode"]), sample(store, 8000, 2, "recent")["episode"][:, 0]
+    shares = np.histogram(drawn, np.linspace(kept[0], 200, 6))[0] / len(drawn)
+    assert shares == pytest.approx([0.1, 0.1, 0.1, 0.1, 0.6], abs=0.025)
 
 
 def test_what_is_uniform():
@@ -192,11 +203,12 @@ def test_evicted_rewards_are_forgotten():
     assert not sampler._rewarded["a"]
 
 
-def test_weights_undo_the_preference_for_rewards():
-    store, records = rewarded_store(np.random.default_rng(0).choice(20_000, 100, replace=False), 20_000)
+@pytest.mark.parametrize(("pick", "rate"), [("rows", 0.005), ("recent", 0.0025)])
+def test_weights_undo_the_preference_for_rewards(pick, rate):
+    store, records = rewarded_store(np.random.default_rng(0).choice(15_000, 100, replace=False), 20_000)
     store.add("a", records)
-    sampler = Rewarded(store, 8, 12, "rows", False, 0, share=0.25)
+    sampler = Rewarded(store, 8, 12, pick, False, 0, share=0.25)
     batches = [sampler.decode(sampler.draw()) for _ in range(1500)]
     reward, weight = (np.concatenate([batch[key] for batch in batches]) for key in ("reward", "replay/weight"))
     assert (reward != 0).mean() > 4 * 0.005 and weight.mean() == pytest.approx(1, abs=0.02)
-    assert np.mean(weight[:, None] * (reward != 0)) == pytest.approx(0.005, rel=0.1)
+    assert np.mean(weight[:, None] * (reward != 0)) == pytest.approx(rate, rel=0.1)
