@@ -51,7 +51,7 @@ disagreement:
   models: 5
   opt: {opt: adam, lr: 0.001, eps: 1e-05, clip: 100.0, agc: 0.0, wd: 1e-06, warmup: 0}
 discount: 0.98
-discount_head: {act: silu, norm: none, layers: 1, units: 128}
+discount_head: {act: silu, norm: none, layers: 1, units: 128, target: discount}
 discount_lambda: 0.95
 discrete_actions: separate
 discriminator:
@@ -156,7 +156,7 @@ reward_from_deter: true
 reward_head: {act: silu, norm: none, layers: 1, units: 128, dist: mse, zero_init: false}
 rssm: {act: silu, norm: none, core: gru, latents: auto, hidden: 128, deter: 192, stoch: 32, discrete: 4, modes: 1, unimix: 0.01, soft_share: 0.5, layer_norm: true, blocks: 1, prior_layers: 1, posterior_reads_h: auto}
 save_every: 0.0
-search: {simulations: 16, candidates: 4}
+search: {simulations: 16}
 seed: 0
 sequence_model: rssm
 shrink_images: 1
@@ -182,4 +182,4 @@ worker_timeout: 300.0
 workers: inline
 world_model: rssm
 xla: auto
-key_checksum: '2fac7789'
+key_checksum: 'ca9a963d'
