@@ -15,6 +15,7 @@ from dreamer.nets.heads import scalar_head
 from dreamer.trajectory import Experience, Replayed, Tensors, Trajectory
 
 sg = tf.stop_gradient
+TRUSTED_DEVIATIONS = 2.5  # A continuous value further from the policy's mean is taken for a random one.
 
 
 class Actor(Mlp):
@@ -72,8 +73,7 @@ class ActorCritic(Behavior):
         target = settings.actor_ent_target
         self.entropy_bonus = EntropyBonus(context, target, settings.actor_ent) if target else None
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
-        epsilon = settings.actor.epsilon if setup.layout.choices else 0.0
-        self._epsilon = context.schedules.falling("actor_epsilon", epsilon)
+        self._epsilon = context.schedules.falling("actor_epsilon", settings.actor.epsilon)
         self.counts_arrival_reward = settings.arrival_reward
         shares = {"reinforce": 0.0, "dynamics": 1.0, "both": settings.actor_grad_mix}
         shares["auto"] = shares["reinforce" if setup.layout.choices else "dynamics"]
@@ -87,13 +87,18 @@ class ActorCritic(Behavior):
         policy = self.distribution(observation)
         sampled = "all" if mode == "train" else self.settings.actor.eval_sample
         discrete = policy.discrete
-        if mode == "train" and self.settings.actor.epsilon:  # The model has to see every action's effect.
+        # The model has to see every action's effect. Otherwise it also learns to tell the state from the action.
+        if explores := mode == "train" and self.settings.actor.epsilon:
             discrete = [part.with_uniform(self._epsilon()) for part in discrete]
         if mode != "train":
             discrete = [part.with_temperature(self.settings.actor.eval_temperature) for part in discrete]
         parts = [part.mode() if sampled == "none" else part.sample(noise) for part in discrete]
         if policy.continuous:
-            parts.append(policy.continuous.sample(noise) if sampled == "all" else policy.continuous.mode())
+            values = policy.continuous.sample(noise) if sampled == "all" else policy.continuous.mode()
+            if explores:
+                chance, anywhere = tf.unstack(noise.uniform(tf.concat([[2], tf.shape(values)], 0)), 2)
+                values = tf.where(chance < self._epsilon() / values.shape[-1], 2 * anywhere - 1, values)
+            parts.append(values)
         return tf.clip_by_value(tf.concat(parts, -1), -1.0, 1.0), {}
 
     def distribution(self, observation: tf.Tensor) -> ActionDistribution:
@@ -185,13 +190,17 @@ class ActorCritic(Behavior):
         value = tf.transpose(tf.reshape(imagined, (real.reward.shape[1], -1)))
         if len(starts := rows[replayed.starts]) < len(rows):  # The critic stands in where nothing was imagined.
             value = tf.tensor_scatter_nd_update(self._bootstrap(real.observation), [[row] for row in starts], value)
-        if not (self.settings.actor.epsilon and self.setup.layout.choices) or self.settings.arrival_reward:
+        if not self.settings.actor.epsilon or self.settings.arrival_reward:
             return self.returns(real, value)
         # Random actions are mixed into what is collected. The values must not pay for those that the policy shuns.
         policy = self.distribution(real.observation[:-1])
-        taken = zip(policy.discrete, policy.split(real.action[1:]), strict=False)
-        trust = tf.exp(tf.add_n([part.log_prob(action) - part.log_prob(part.mode()) for part, action in taken]))
-        return corrected_returns(real, value, sg(trust), lambda_=self.setup.config.discount_lambda)
+        actions = policy.split(real.action[1:])
+        taken = zip(policy.discrete, actions, strict=False)
+        log_trust = sum(part.log_prob(action) - part.log_prob(part.mode()) for part, action in taken)
+        if normal := policy.continuous:
+            deviations = tf.abs(actions[-1] - normal.loc) / normal.scale
+            log_trust -= tf.reduce_sum(tf.nn.relu(deviations - TRUSTED_DEVIATIONS) ** 2, -1)
+        return corrected_returns(real, value, sg(tf.exp(log_trust)), lambda_=self.setup.config.discount_lambda)
 
     def _add_replay_loss(
         self, critic_tape: tf.GradientTape, total: tf.Tensor, replayed: Replayed, returns: tf.Tensor

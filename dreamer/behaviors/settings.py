@@ -51,7 +51,7 @@ class ActorSettings(MlpSettings):
     min_std: float = setting(0.1, "the least scale of a continuous action", NON_NEGATIVE)
     output_scale: float = setting(1.0, "scales the initial output weights", NON_NEGATIVE)
     saturation_cost: float = setting(0.0, "keeps a continuous actor out of tanh's flat ends", NON_NEGATIVE)
-    epsilon: float = setting(0.0, "chance of a random discrete action when collecting; falls with lr_decay_to", SHARE)
+    epsilon: float = setting(0.0, "chance of a random choice or value when collecting; falls with lr_decay_to", SHARE)
     noise_correlation: float = setting(
         0.0,
         "of continuous actions' noise from one collected step to the next; falls with lr_decay_to",

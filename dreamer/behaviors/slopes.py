@@ -4,9 +4,10 @@ The dynamics gradient follows the slope of the return through the model, and is 
 a body with many joints. In an unstable plant, that slope grows exponentially with the horizon, and means nothing.
 
 reinforce = advantage * (a - loc) / scale^2
-share = c E[reinforce^2] / (c E[reinforce^2] + E[slope^2])
+share = E[reinforce^2] / (E[reinforce^2] + E[slope^2])
 
-An action's slope counts its effect in the returns of all earlier rows too. So its signal is c = T / 2 times as large.
+The slope is that of the first row's return alone. DreamerV2 adds up those of all rows, and so credits an action with
+the values of the states after it, without its cost. Its actor hoards, as in a battery that it never empties.
 """
 
 import tensorflow as tf
@@ -17,7 +18,7 @@ from dreamer.trajectory import Policy, Tensors
 
 
 class SlopeTape(tf.GradientTape):
-    """Records a rollout of `watching(policy)`, and then gives the slope of anything for each of its actions."""
+    """Records a rollout of `watching(policy)`, and then gives the slope of its return for each of its actions."""
 
     def __init__(self) -> None:
         super().__init__(watch_accessed_variables=False)
@@ -34,14 +35,15 @@ class SlopeTape(tf.GradientTape):
 
         return watched
 
-    def slopes(self, rows: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
-        """The gradient of sum(weight * rows) for the action of each row, [T + 1, N, A]. The first row has none."""
-        found = self.gradient(rows, self._actions, weight, unconnected_gradients="zero")
+    def slopes(self, returns: tf.Tensor, weight: tf.Tensor) -> tf.Tensor:
+        """The gradient of weight[0] * returns[0] for the action of each row, [T + 1, N, A]. The first row has none."""
+        first = weight * tf.one_hot(0, weight.shape[0])[:, None]
+        found = self.gradient(returns, self._actions, first, unconnected_gradients="zero")
         return tf.stack([tf.zeros_like(found[0]), *found])
 
 
 def dynamics_share(policy: Normal, action: tf.Tensor, advantage: tf.Tensor, slope: tf.Tensor) -> tf.Tensor:
     """Actions and slopes are [T, N, A], and advantages [T, N]."""
     reinforce = advantage[..., None] * (action - policy.loc) / policy.scale**2
-    noises = slope.shape[0] / 2 * batch_mean(reinforce**2), batch_mean(slope**2)
+    noises = batch_mean(reinforce**2), batch_mean(slope**2)
     return tf.stop_gradient(noises[0] / (sum(noises) + 1e-30))

@@ -122,7 +122,15 @@ def test_the_dynamics_gradient_gives_way_to_reinforce_where_its_slopes_explode(g
         for _ in range(16):
             actions.append(act(x)[0])
             x = growth * x + actions[-1]
-        earned = tf.sin(x[:, 0])
-    slopes = tape.slopes(earned, tf.ones(500))
+        returns = tf.stack([tf.sin(x[:, 0])] * 16)
+    slopes = tape.slopes(returns, tf.ones((16, 500)))
     assert slopes[14].numpy() == pytest.approx(growth**2 * np.cos(x.numpy()), abs=1e-4) and not np.any(slopes[0])
-    assert low < dynamics_share(policy, tf.stack(actions), tf.stack([earned] * 16), slopes[1:]) < high
+    assert low < dynamics_share(policy, tf.stack(actions), returns, slopes[1:]) < high
+
+
+def test_a_slope_counts_what_an_action_costs_as_often_as_what_it_buys():
+    """Storing a unit costs 1, and it is sold for 1 a step later."""
+    with SlopeTape() as tape:
+        stored = tape.watching(lambda _: (tf.ones((1, 1)), {}))(None)[0][:, 0]
+        returns = tf.stack([-stored + stored, stored])
+    assert not np.any(tape.slopes(returns, tf.ones((2, 1))))
