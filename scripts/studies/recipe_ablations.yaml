@@ -12,7 +12,12 @@ variants:
     settings: {reward_head.dist: mse, critic.dist: mse}
   no leveling: {settings: {level_images: 0}, tasks: &games [Assault, MsPacman, Pong]}
   no lives: {settings: {atari_lives: False}, tasks: *games}
-  uniform replay: {settings: {replay.prioritize_rewards: 0.0}, tasks: *games}
+  no preference for rewards: {settings: {replay.prioritize_rewards: 0.0}, tasks: *games}
+  no preference for recent rows: {settings: {replay.pick: rows}}
+  gamma in the discount head:
+    settings: {discount_head.target: discount}
+    tasks: [Assault, MsPacman, Pong, InvertedDoublePendulum-v5]
+  no random actions: {settings: {actor.epsilon: 0.0}}
   dynamics gradient: {settings: {actor_grad: dynamics}, tasks: &bodies [InvertedDoublePendulum-v5, walker_walk]}
   REINFORCE: {settings: {actor_grad: reinforce}, tasks: *bodies}
   sampled latents: {settings: {rssm.soft_share: 0.0}}

@@ -44,6 +44,17 @@ def test_random_actions_come_when_collecting_alone_and_get_rarer_with_the_learni
         assert 1 - agent.policy(seen, None, mode)[0][:, 0].mean() == pytest.approx(share, abs=0.015)
 
 
+def test_continuous_values_share_the_chance_of_a_random_one():
+    actor = {"dist": "normal", "output_scale": 0.0, "min_std": 1e-4, "epsilon": 0.4}
+    agent = make_agent("debug", {"actor": actor, "jit": False}, action=CONTINUOUS)
+    agent.behaviors["task"].actor.output.bias.assign([0, 0, -100, -100])
+    seen = {"state": np.zeros((10_000, 3), np.float32), "is_first": np.ones(10_000, bool)}
+    values = agent.policy(seen, None, "train")[0]
+    assert (values > 0.5).mean(0) == pytest.approx([0.05, 0.05], abs=0.01)
+    assert (values < -0.5).mean(0) == pytest.approx([0.05, 0.05], abs=0.01)
+    assert not agent.policy(seen, None, "eval")[0].any()
+
+
 def test_the_temperature_sharpens_the_policy_in_evaluation_alone():
     agent = make_agent("debug", {"actor": {"eval_sample": "discrete", "eval_temperature": 0.5}, "jit": False})
     output = agent.behaviors["task"].actor.output
