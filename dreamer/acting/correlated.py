@@ -1,6 +1,9 @@
 """Collecting with noise that lasts. Independent draws cancel out within a few steps, so they never swing a body far.
 
 e[t] = c * e[t-1] + sqrt(1 - c^2) * N(0, 1)
+
+Each of d continuous values is also replaced by a uniform one, with the chance epsilon / d. A model that sees only what
+the policy does in each state learns to tell the state from the action, and the actor then steers by that.
 """
 
 from typing import Any
@@ -19,15 +22,20 @@ class CorrelatedNoise(Acting):
         super().__init__(setup, learner)
         self.memory_size = setup.layout.dims
         self._correlation = setup.context.schedules.falling("noise_correlation", setup.config.actor.noise_correlation)
+        self._epsilon = setup.context.schedules.falling("actor_epsilon", setup.config.actor.epsilon)
 
     def act(
         self, carry: Carry, memory: tf.Tensor, mode: Mode, noise: tf.random.Generator
     ) -> tuple[tf.Tensor, tf.Tensor, Tensors]:
-        if mode == "train":
-            correlation = tf.where(memory == 0, 0.0, self._correlation())  # A first draw has nothing to follow.
-            memory = correlation * memory + tf.sqrt(1 - correlation**2) * noise.normal(memory.shape)
-            noise = _WithDraw(noise, memory)
-        return super().act(carry, memory, mode, noise)
+        if mode != "train":
+            return super().act(carry, memory, mode, noise)
+        correlation = tf.where(memory == 0, 0.0, self._correlation())  # A first draw has nothing to follow.
+        memory = correlation * memory + tf.sqrt(1 - correlation**2) * noise.normal(memory.shape)
+        action, memory, extras = super().act(carry, memory, mode, _WithDraw(noise, memory))
+        chance, anywhere = tf.unstack(noise.uniform((2, *action.shape)))
+        continuous = tf.range(action.shape[1]) >= sum(self.setup.layout.choices)
+        replaced = continuous & (chance * self.setup.layout.dims < self._epsilon())
+        return tf.where(replaced, 2 * anywhere - 1, action), memory, extras
 
 
 class _WithDraw:

@@ -80,25 +80,20 @@ class ActorCritic(Behavior):
         shares["weighted"] = 0.0  # The dynamics then come in by their slopes.
         self._dynamics_share = shares[settings.actor_grad]
         self._by_slopes = settings.actor_grad == "weighted" and not setup.layout.choices
-        if settings.actor.noise_correlation and setup.layout.dims:
+        if (settings.actor.noise_correlation or settings.actor.epsilon) and setup.layout.dims:
             self.acting = "correlated"
 
     def act(self, observation: tf.Tensor, mode: Mode, noise: tf.random.Generator) -> tuple[tf.Tensor, Tensors]:
         policy = self.distribution(observation)
         sampled = "all" if mode == "train" else self.settings.actor.eval_sample
         discrete = policy.discrete
-        # The model has to see every action's effect. Otherwise it also learns to tell the state from the action.
-        if explores := mode == "train" and self.settings.actor.epsilon:
+        if mode == "train" and self.settings.actor.epsilon:  # The model has to see every action's effect.
             discrete = [part.with_uniform(self._epsilon()) for part in discrete]
         if mode != "train":
             discrete = [part.with_temperature(self.settings.actor.eval_temperature) for part in discrete]
         parts = [part.mode() if sampled == "none" else part.sample(noise) for part in discrete]
         if policy.continuous:
-            values = policy.continuous.sample(noise) if sampled == "all" else policy.continuous.mode()
-            if explores:
-                chance, anywhere = tf.unstack(noise.uniform(tf.concat([[2], tf.shape(values)], 0)), 2)
-                values = tf.where(chance < self._epsilon() / values.shape[-1], 2 * anywhere - 1, values)
-            parts.append(values)
+            parts.append(policy.continuous.sample(noise) if sampled == "all" else policy.continuous.mode())
         return tf.clip_by_value(tf.concat(parts, -1), -1.0, 1.0), {}
 
     def distribution(self, observation: tf.Tensor) -> ActionDistribution:

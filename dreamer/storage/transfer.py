@@ -28,7 +28,7 @@ SAME_FUNCTION = {
     r"encoder\.pad": r".*encoder\.(?!mlp)",
     r"decoder\.(act|norm|type|sigmoid)": r"world_model\.decoder\.",
     r"reward_head\.(act|norm|dist)|reward_from_deter": r"world_model\.reward\.",
-    r"discount_head\.(act|norm)": r"world_model\.discount\.",
+    r"discount_head\.(act|norm|target)": r"world_model\.discount\.",
     r"mask_head\.(act|norm)": r"world_model\.mask_head\.",
     r"disagreement\.(act|norm)": r"curiosity\.|intrinsic\.",
     r"discriminator\.(act|norm)": r"imitation\.",

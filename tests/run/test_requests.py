@@ -107,7 +107,7 @@ def test_a_packed_config_keeps_plain_words_and_asks_for_the_rest(tmp_path, name,
 def test_what_is_trained_anew_is_scaled_anew_and_another_tasks_rewards_are_not_learned(tmp_path):
     frozen = "world_model.encoder world_model.rssm world_model.decoder"
     settings = {"init_from": SOURCE, "episodes_from": SOURCE, "freeze": frozen, "env_kwargs.scale": 0.01, "steps": 60}
-    settings["reward_head.dist"] = "mse"  # As that run has it.
+    settings |= {"reward_head.dist": "mse", "discount_head.target": "discount"}  # As that run has them.
     train_agent("tests.tasks:ScaledPendulum", "gym debug", settings | EAGER, logdir=tmp_path)
     old, new = (checkpoints.required(folder).arrays for folder in (SOURCE, tmp_path))
     assert 0 < new["world_model.reward_scaling.size.peak"] < 0.17 < 5 < old["world_model.reward_scaling.peak"]
