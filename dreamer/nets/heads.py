@@ -84,8 +84,8 @@ class EndingHead(BinaryHead):
 
     RAREST = 1e-6
 
-    def __init__(self, context: Context, *sizes: Any, gamma: float, **options: Any) -> None:
-        super().__init__(context, *sizes, zero_init=True, **options)
+    def __init__(self, context: Context, inputs: int, layers: int, units: int, gamma: float, **options: Any) -> None:
+        super().__init__(context, inputs, layers, units, True, **options)
         self.base_rate, self._gamma = Frequencies(context, ()), gamma
 
     def adapt(self, target: tf.Tensor) -> None:
