@@ -12,7 +12,7 @@ from dreamer.replay.store import Piece, Store, Stream, as_bytes
 
 Segment = list[Piece]  # Consecutive rows of one stream.
 
-RECENT_ROWS, RECENT_DRAWS = 0.2, 0.5  # With `pick recent`, the newest fifth of the rows is set aside half of the draws.
+RECENT_ROWS, RECENT_DRAWS = 0.2, 0.5  # With `pick recent`, half of the draws come from the newest fifth of the rows.
 
 
 class Plan(NamedTuple):
