@@ -9,14 +9,13 @@ and gets the weight p / P. Weighted means are then those of `replay.pick` alone,
 """
 
 import bisect
-import itertools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from dreamer.replay.sampler import RECENT_DRAWS, Sampler
+from dreamer.replay.sampler import RECENT_DRAWS, Rows, Sampler
 from dreamer.replay.store import Stream
 
 
@@ -33,31 +32,27 @@ class Rewarded(Sampler):
 
     def _first_starts(self) -> Iterator[tuple[Stream, int, float]]:
         every, recent = self._rows()
-        streams, usual = list(every.first), self._starts_among(every, recent)
-        bounds = list(itertools.accumulate(map(self._scan, streams), initial=0))
-        rewards = bounds[-1]
+        usual, rewarded = self._starts_among(every, recent), Rows({stream: self._scan(stream) for stream in every.of})
+        rewards = rewarded.count
         # A few rewards must not fill every batch, or the model would see little else.
         share = min(self._share, rewards / (10 * self._batch))
         while True:
             if self._random.random() >= share:
                 stream, start = next(usual)
             else:
-                number = int(self._random.integers(rewards))
-                stream = streams[which := bisect.bisect_right(bounds, number) - 1]
+                stream, row = rewarded.draw(self._random)
                 # The reward comes after the window's first row, which has no history to predict it from.
-                start = self._rewarded[stream.name][number - bounds[which]] - int(
-                    self._random.integers(1, self._length)
-                )
+                start = row - int(self._random.integers(1, self._length))
             if start >= stream.start:
-                found = self._rewarded[stream.name]
+                found = rewarded.of[stream]
                 inside = bisect.bisect_left(found, start + self._length) - bisect.bisect_right(found, start)
                 chance = 1 / every.count
                 if recent and recent.count:
-                    chance += RECENT_DRAWS * ((start >= recent.first[stream]) / recent.count - chance)
+                    chance += RECENT_DRAWS * ((start in recent.of[stream]) / recent.count - chance)
                 yield stream, start, 1 / (1 - share + share * inside / chance / max(1, rewards * (self._length - 1)))
 
-    def _scan(self, stream: Stream) -> int:
-        """Forget evicted rows, find the rewards among the new ones, and return how many the stream has."""
+    def _scan(self, stream: Stream) -> list[int]:
+        """Forget evicted rows, find the rewards among the new ones, and return the rows of all."""
         found, start = self._rewarded[stream.name], max(stream.start, self._scanned.get(stream.name, 0))
         del found[: bisect.bisect_right(found, stream.start)]
         for piece in stream.pieces(start, stream.stop) if start < stream.stop else ():
@@ -65,4 +60,4 @@ class Rewarded(Sampler):
             found += rows[rows > stream.start].tolist()
             start += piece.stop - piece.start
         self._scanned[stream.name] = stream.stop
-        return len(found)
+        return found

@@ -2,7 +2,7 @@
 
 import bisect
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,16 +25,17 @@ class Plan(NamedTuple):
 
 
 class Rows:
-    """The rows of each stream from a `first` one on."""
+    """Some rows `of` each stream, numbered as one sequence."""
 
-    def __init__(self, first: Mapping[Stream, int]) -> None:
-        self.first, self._streams = first, list(first)
-        self._bounds = list(itertools.accumulate((stream.stop - row for stream, row in first.items()), initial=0))
+    def __init__(self, of: Mapping[Stream, Sequence[int]]) -> None:
+        self.of, self._streams = of, list(of)
+        self._bounds = list(itertools.accumulate(map(len, of.values()), initial=0))
         self.count = self._bounds[-1]
 
-    def __getitem__(self, number: int) -> tuple[Stream, int]:
+    def draw(self, random: np.random.Generator) -> tuple[Stream, int]:
+        number = int(random.integers(self.count))
         stream = self._streams[which := bisect.bisect_right(self._bounds, number) - 1]
-        return stream, self.first[stream] + number - self._bounds[which]
+        return stream, self.of[stream][number - self._bounds[which]]
 
 
 class Sampler:
@@ -125,28 +126,29 @@ class Sampler:
 
     def _starts(self) -> Iterator[tuple[Stream, int]]:
         """Rows at which a segment may start, drawn without end."""
-        return self._starts_by_episode() if self._pick == "episodes" else self._starts_among(*self._rows())
+        yield from self._starts_by_episode() if self._pick == "episodes" else self._starts_among(*self._rows())
 
     def _rows(self) -> tuple[Rows, Rows | None]:
         """All rows, and the recent ones if those are preferred."""
-        every = Rows({stream: stream.start for stream in self._store.streams.values()})
-        return every, Rows(self._store.newest(RECENT_ROWS)) if self._pick == "recent" else None
+        every = Rows({stream: range(stream.start, stream.stop) for stream in self._store.streams.values()})
+        if self._pick != "recent":
+            return every, None
+        return every, Rows({stream: range(row, stream.stop) for stream, row in self._store.newest(RECENT_ROWS).items()})
 
     def _starts_among(self, every: Rows, recent: Rows | None) -> Iterator[tuple[Stream, int]]:
         while True:
             rows = recent if recent and recent.count and self._random.random() < RECENT_DRAWS else every
-            yield rows[int(self._random.integers(rows.count))]
+            yield rows.draw(self._random)
 
     def _starts_by_episode(self) -> Iterator[tuple[Stream, int]]:
-        streams = list(self._store.streams.values())
-        bounds = list(itertools.accumulate((len(stream.episode_starts) for stream in streams), initial=0))
+        firsts = Rows({stream: stream.episode_starts for stream in self._store.streams.values()})
         while True:
-            number = int(self._random.integers(bounds[-1]))
-            stream = streams[which := bisect.bisect_right(bounds, number) - 1]
-            yield stream, self._start_in_episode(stream, number - bounds[which])
+            stream, first = firsts.draw(self._random)
+            yield stream, self._start_in_episode(stream, first)
 
-    def _start_in_episode(self, stream: Stream, episode: int) -> int:
-        first, stop = [*stream.episode_starts[episode : episode + 2], stream.stop][:2]
+    def _start_in_episode(self, stream: Stream, first: int) -> int:
+        following = bisect.bisect_right(stream.episode_starts, first)
+        stop = stream.episode_starts[following] if following < len(stream.episode_starts) else stream.stop
         latest = max(0, stop - first - self._length)
         overshoot = self._length if self._prioritize_ends else 0
         return first + min(latest, int(self._random.integers(latest + 1 + overshoot)))
