@@ -97,11 +97,10 @@ class Agent(Module):
             carry, action, memories = self.unpacked(state)
             carry, seen, stored = self.perceive(carry, action, observation, self.noise[mode])
             memories = {name: tf.where(observation["is_first"][:, None], 0.0, x) for name, x in memories.items()}
-            action, memories[role], extras = self.decide(role, mode, seen, memories[role])
-            action = self.limited(action, observation)
+            action, memories[role], extras = self.decide(role, mode, seen, memories[role], observation)
         return action, self.packed(carry, action, memories), extras | (stored if mode == "train" else {})
 
-    def limited(self, action: tf.Tensor, observation: Tensors) -> tf.Tensor:
+    def limited(self, action: tf.Tensor, observation: Tensors, legal: tf.Tensor | None) -> tf.Tensor:
         """The last word on an action before the environment gets it."""
         return action
 
@@ -109,7 +108,9 @@ class Agent(Module):
         """A context in which the policy runs."""
         return contextlib.nullcontext()
 
-    def decide(self, role: str, mode: Mode, seen: Carry, memory: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, Tensors]:
+    def decide(
+        self, role: str, mode: Mode, seen: Carry, memory: tf.Tensor, observation: Tensors
+    ) -> tuple[tf.Tensor, tf.Tensor, Tensors]:
         """A legal action from the role's way of acting, with its next memory and its extras."""
         noise = self.noise[mode]
         with self.context.drawing_from(noise):
@@ -118,7 +119,7 @@ class Agent(Module):
                 extras = {**extras, "value": self.behaviors[role].value(seen.features)}
         if (legal := self.legal(seen.features)) is not None:
             action = made_legal(action, legal, self.spaces.action.layout, noise)
-        return action, memory, extras
+        return self.limited(action, observation, legal), memory, extras
 
     def legal(self, seen: Any) -> tf.Tensor | None:
         """The action mask in what a behaviour observes, if the task has one."""

@@ -93,11 +93,11 @@ class Dreamer(Agent):
             carry = self.world_model.observe_step(carry, action, observation, noise)
         return carry, carry, {"state": self.world_model.entry(carry)} if self.stored_state_size else {}
 
-    def limited(self, action: tf.Tensor, observation: Tensors) -> tf.Tensor:
+    def limited(self, action: tf.Tensor, observation: Tensors, legal: tf.Tensor | None) -> tf.Tensor:
         if not (self.pessimism and self.spaces.reading.rewarded):
             return action
         embed = self.world_model.encoder(self.world_model.scaling(observation))
-        return self.pessimism.on_sight.limited(embed, action, self.legal(observation))
+        return self.pessimism.on_sight.limited(embed, action, legal)
 
     def learn(self, batch: Tensors) -> tuple[Tensors, Tensors]:
         """DreamerV2 steps the model and then imagines with its new weights. DreamerV3 takes all gradients first."""

@@ -120,7 +120,7 @@ class DreamingMind(Mind):
                 observed = model.observe(sequence, noise, _rows(before, slice(2)))
             dreams = model.advance(_rows(before, slice(1, None)), tf.stack([row["action"]] * DREAMS), noise)
             carries = tf.nest.map_structure(lambda x, y: tf.concat([x[0], y], 0), observed.carry(), dreams)
-            first_two, memory = self._decide(_rows(carries, slice(2)), memories["task"][:2])
+            first_two, memory = self._decide(_rows(carries, slice(2)), memories["task"][:2], row)
             memories["task"] = tf.repeat(memory, [1, DREAMS], 0)
             everyone = self._predict(carries, memories)
             posterior, prior = observed.posterior[0], observed.prior[:, 0]
@@ -134,13 +134,17 @@ class DreamingMind(Mind):
         sides[0]["seen"] = {key: scaling.invert(scaling(row[key][None]))[0] for key, scaling in images.items()}
         return [side | self._distances(row, side["observation"]) for side in sides], surprise
 
-    def _decide(self, carries: Carry, memory: tf.Tensor) -> tuple[Tensors, tf.Tensor]:
-        """What the policy makes of two `carries`, and its next memory."""
+    def _decide(self, carries: Carry, memory: tf.Tensor, row: Tensors) -> tuple[Tensors, tf.Tensor]:
+        """What the policy makes of the `carries` of reality and of a dream, and its next memory."""
         agent, model = self.agent, self.model
-        action, after, extras = agent.decide("task", "eval", carries, memory)
+        # An offline policy also looks at the readings themselves. In the dream, those are the decoder's.
+        readings = {key: tf.stack([row[key]] * 2) for key in agent.spaces.shapes}
+        for key, dreamed in (model.decode(carries.features[1:]) if model.decoder else {}).items():
+            readings[key] = tf.concat([tf.cast(row[key][None], dreamed.dtype), dreamed], 0)
+        action, after, extras = agent.decide("task", "eval", carries, memory, readings)
         draws = action
         if self.draws > 1:
-            draws = agent.decide("task", "train", *nests.repeated((carries, memory), self.draws))[0]
+            draws = agent.decide("task", "train", *nests.repeated((carries, memory, readings), self.draws))[0]
         return {
             "action": action,
             "policy": tf.reshape(draws, (2, self.draws, -1)),

@@ -255,3 +255,13 @@ def test_the_page_perceives_reality_as_the_acting_agent_does():
     with contextlib.closing(Session(agent, 0)) as session:
         first = session.moment(0, 0)
     assert first.thoughts.real.features[0] == pytest.approx(agent.act(first.row["state"])[1].features, abs=1e-5)
+
+
+def test_an_offline_agent_is_held_to_its_logs_on_the_page_too():
+    agent = untrained("Pendulum-v1", offline=True, episodes_from="logs")
+    reflex = agent._agent.pessimism.on_sight
+    reflex.scatter.assign([0.0])
+    reflex.network.output.bias.assign([0.7, 0.0])  # The logs always take this action.
+    with contextlib.closing(Session(agent, 0)) as session:
+        thought = session.moment(0, 0).thoughts.real
+    assert thought.action == pytest.approx([0.7], abs=0.05) and thought.policy[0].max() == 1
