@@ -1,6 +1,7 @@
 """Playing whole episodes, to score and to record them."""
 
 import math
+import time
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -31,10 +32,13 @@ class Episode(NamedTuple):
 
 
 class Recorder:
-    """Keeps the start of one episode: the image `keys` of its rows, and with `render`, what the env draws."""
+    """Keeps the start of one episode: the image `keys` of its rows, and with `render`, what the env draws.
 
-    def __init__(self, keys: Sequence[str], render: bool) -> None:
-        self._keys, self._rendering, self._done = keys, render, False
+    The video ends early once drawing has taken `seconds`.
+    """
+
+    def __init__(self, keys: Sequence[str], render: bool, seconds: float = math.inf) -> None:
+        self._keys, self._rendering, self._seconds, self._done = keys, render, seconds, False
         self.videos: dict[str, list[np.ndarray]] = defaultdict(list)
 
     def add(self, row: Row, worker: Worker) -> None:
@@ -43,7 +47,10 @@ class Recorder:
         for key in self._keys:
             self.videos[key].append(row[key])
         if self._rendering and not row["is_last"]:  # After the last row, the env already shows a new episode.
+            began = time.monotonic()
             self._render(worker)
+            self._seconds -= time.monotonic() - began
+            self._rendering &= self._seconds > 0
         self._done |= row["is_last"] or any(len(frames) >= MAX_FRAMES for frames in self.videos.values())
 
     def _render(self, worker: Worker) -> None:

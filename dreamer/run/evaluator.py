@@ -18,6 +18,8 @@ from dreamer.run.progress import Progress
 from dreamer.storage.checkpoints import Score
 
 MARGIN = 1.5  # The final evaluation gets this many times as long as the last one suggests.
+# Without a GPU, MuJoCo takes a tenth of a second for a frame. A video gets this share of the time since the last one.
+RENDER_SHARE, LEAST_RENDER_SECONDS = 0.05, 5.0
 
 
 class Evaluation(NamedTuple):
@@ -43,6 +45,7 @@ class Evaluator:
         self.agent, self._jobs = player.agent, envs.thread or Jobs()
         self._started: Future[Evaluation | None] | None = None
         self._awaited = False  # Only an evaluation that holds up training is shown as progress.
+        self._recorded = time.monotonic()
 
     @property
     def busy(self) -> bool:
@@ -103,7 +106,9 @@ class Evaluator:
         images = [key for key, shape in spaces.shapes.items() if shape.kind == "pixels"]
         unread = [key for key, shape in spaces.observation.unread.items() if shape.kind == "pixels"]
         keys = [key for key in (*images, *unread) if key in wanted] or images[:1]
-        return Recorder(keys, render=not keys) if wanted else None
+        since, self._recorded = self._recorded, time.monotonic()
+        seconds = max(LEAST_RENDER_SECONDS, RENDER_SHARE * (self._recorded - since))
+        return Recorder(keys, not keys, seconds) if wanted else None
 
     def _value_check(self, episode: Episode) -> Mapping[str, float]:
         if {self._config.imitation, self._config.intrinsic} != {"none"}:  # Its values predict another reward.

@@ -142,6 +142,19 @@ def test_a_video_is_capped_and_a_broken_render_only_warns():
     assert {key: len(frames) for key, frames in recorder.videos.items()} == {"state": MAX_FRAMES}
 
 
+@pytest.mark.parametrize(("seconds", "frames"), [(0, 1), (3600, 20)])
+def test_a_video_ends_when_its_time_for_drawing_is_spent(seconds, frames):
+    class Drawing(Clock):
+        render_mode = "rgb_array"
+
+        def render(self):
+            return np.zeros((8, 8, 3), np.uint8)
+
+    with driver_for("x", 1, lambda: Drawing(20)) as driver:
+        (episode,) = play(driver, first_action, load_config(["gym"]), 1, recorder := Recorder([], True, seconds))
+    assert episode.figures["eval_return"] == 20 and len(recorder.videos["render"]) == frames
+
+
 def test_crafters_score_covers_the_episodes_of_earlier_launches():
     names, saved = ["collect_diamond", *map(str, range(21))], None
     for reached in (names[:11], []):
