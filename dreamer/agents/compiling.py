@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from dreamer.backend.compiled import Compiled
+from dreamer.common.machine import keep_freed_memory
 from dreamer.common.shapes import Shapes
 from dreamer.config import Config
 from dreamer.nets import Context
@@ -29,6 +30,7 @@ class Compiler:
 
     def update(self, function: Callable, signature: Any, shapes: Shapes) -> Callable:
         if self._xla_repays_on_cpu(shapes):
+            keep_freed_memory()
             return Compiled(function, (signature,), xla=True)
         return self(function, signature, overlap=True)
 

@@ -1,8 +1,10 @@
 """The memory and the cores that this process may use, on a laptop, in a container or in a scheduler's job."""
 
 import contextlib
+import ctypes
 import math
 import os
+import platform
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -56,3 +58,11 @@ def _numbers(group: Path, *files: str) -> list[int]:
         return [int(word) for file in files for word in (group / file).read_text().split()]
     except (OSError, ValueError):
         return []
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse blocks of up to 64 MB. Mapping XLA's scratch memory anew can take a fifth of each update."""
+    if platform.libc_ver()[0] == "glibc":
+        top_pad, mmap_threshold = -2, -3  # As malloc.h numbers them.
+        for option in (top_pad, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 64 << 20)
