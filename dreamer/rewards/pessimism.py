@@ -14,6 +14,7 @@ from dreamer.rewards.intrinsic import IntrinsicReward
 from dreamer.trajectory import Tensors, Trajectory
 
 MIN_STD = 0.03  # Of actions in [-1, 1].
+TOLERATED = 2.0  # An action this many standard deviations from the logs' mean costs one usual reward.
 RARE, UNSEEN = 0.1, 0.01  # How often the logs make a choice, as a share of their favourite.
 
 
@@ -56,10 +57,11 @@ class LoggedPolicy(Module):
         return per_group(lambda x: tf.reduce_max(x, -1, keepdims=True) - x, log_probs, self._choices)
 
     def excess(self, inputs: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
-        """How unusual each action is, [...]. It is 0 for those that the logs commonly take."""
+        """How unusual each action is, [...]. It is 0 for the logs' mean and their common choices."""
         (log_probs, mean, scale), (chosen, values) = self._predict(inputs), self._split(action)
-        # The length of a normal sample in d dimensions seldom passes sqrt(d) + 1.
-        excess = tf.nn.relu(_length((values - mean) / scale) - math.sqrt(self._dims) - 1)
+        # Small deviations must cost too: kept up for many steps, they lead to states that the logs never reach.
+        # The slope must also keep growing, or a large enough error of the model would draw the policy all the way.
+        excess = tf.reduce_sum(((values - mean) / (TOLERATED * scale)) ** 2, -1)
         if self._choices:
             excess += tf.reduce_sum(chosen * tf.nn.relu(self._rarity(log_probs) + math.log(RARE)), -1)
         return excess
@@ -78,9 +80,11 @@ class LoggedPolicy(Module):
 
 
 class Pessimism(IntrinsicReward):
-    """Actions that the logs take in a state are free, and others cost more the rarer, in units of a usual reward.
+    """An action costs more the rarer it is in the logs in that state, in units of a usual reward.
 
-    So logs that have tried everything leave the policy alone, and those of one steady controller keep it near that.
+    cost = sum(((a - mean) / (2 std))^2)
+
+    So logs that have tried everything leave the policy nearly alone, and those of a steady controller keep it close.
     Such a controller's actions give its state away, though, so the model learns to ignore the readings, and is lost
     after the first surprise. Real actions are therefore `limited` by what the logs do on sight of the reading itself.
     """
@@ -96,8 +100,10 @@ class Pessimism(IntrinsicReward):
         return self.in_state.update(real)
 
     def __call__(self, trajectory: Trajectory) -> tf.Tensor:
-        excess = self.in_state.excess(trajectory.observation[:-1], trajectory.action[1:])
-        return -self.reward_size.invert(tf.math.log1p(excess))
+        cost, weight = self.in_state.excess(trajectory.observation[:-1], trajectory.action[1:]), trajectory.weight[1:]
+        # Only a cost above the usual one is charged. A cost on every step would pay the policy for ending its episode.
+        usual = tf.stop_gradient(batch_mean(weight * cost) / (batch_mean(weight) + 1e-6))
+        return self.reward_size.invert(usual - cost)
 
 
 def _length(x: tf.Tensor) -> tf.Tensor:

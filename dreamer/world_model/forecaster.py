@@ -262,7 +262,10 @@ class Forecaster(Module, Simulator):
         residual = self.persistence * state.residual + fresh
         drawn = tf.clip_by_value(mean + scale * residual, -Standardize.LIMIT, Standardize.LIMIT)
         change = self.change_scaling.invert(tf.pad(drawn[:, :-1], [[0, 0], [0, sum(self._classes)]]))
-        values = self._within_bounds((state.history.level + change)[:, : self._readings])
+        # Further out, the scaling is logarithmic, so one sample that ran away would outweigh thousands in their mean.
+        reach = tf.maximum(Standardize.LIMIT, tf.abs(state.history.level))
+        values = tf.minimum(tf.maximum(state.history.level + change, -reach), reach)
+        values = self._within_bounds(values[:, : self._readings])
         if self._classes:
             probs = per_group(tf.nn.softmax, logits, self._classes)
             values = tf.concat([values, sample_categories(probs, self._classes, noise)], -1)

@@ -93,6 +93,15 @@ def test_a_reading_at_its_bound_does_not_run_on_behind_it(tmp_path):
     assert readings.min() == 0 and (readings[:, 1:][readings[:, :-1] == 0] > 0).mean() == pytest.approx(0.5, abs=0.08)
 
 
+def test_no_sample_runs_away(tmp_path):
+    """This forecaster adds a standard deviation to each reading at every step."""
+    agent = untrained(tmp_path, {"forecaster": True})
+    bias = agent._agent.forecaster.kept.members.biases[-1]
+    bias.assign(np.ones(bias.shape, "f"))
+    readings = agent.forecast(np.zeros((1, 1, 3)), np.zeros((1, 40), int), 16).observations["state"]
+    assert readings.max() == pytest.approx(10) and readings[:, 0, -1].mean() > 8
+
+
 def test_an_offline_agent_takes_only_actions_that_the_logs_take_on_that_reading():
     """The logs answer the reading's sign exactly in the first value, and scatter the second over its whole range."""
     action = spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (2,))])
@@ -136,10 +145,11 @@ def test_pessimism_spares_what_the_logs_do():
     logged = rows([1, 0, 0, 0.5], [0, 1, 0, 0.5])
     for _ in range(200):
         update(logged)
-    usual, near, far, unseen = agent.pessimism(rows([0, 1, 0, 0.5], [1, 0, 0, 0.55], [1, 0, 0, -0.5], [0, 0, 1, 0.5]))[
-        0
-    ]
-    assert usual == near == 0 and far < -6 and unseen < -3
+    tried = rows([0, 1, 0, 0.5], [1, 0, 0, 0.5], [1, 0, 0, 0.55], [1, 0, 0, -0.5], [0, 0, 1, 0.5])
+    rewards = agent.pessimism(tried)[0].numpy()
+    other, near, far, unseen = rewards[1:] - rewards[0]
+    assert other == 0 and -3 < near < -0.3 and far < -6 and unseen < -3
+    assert rewards.mean() == pytest.approx(0, abs=1e-3)  # Otherwise, ending an episode would be a way to save.
     assert make_agent("gym debug").pessimism is None and migrate.config({"offline": True}, 3)["pessimism"] == 0
 
 
