@@ -6,8 +6,8 @@
     python scripts/benchmark_logs.py medium hopper        one from 100,000 steps of a middling policy; or walker
 
 Run it under `taskset -c 0`, once for each --seed. Runs stay in --logdir, where a later command finds them. Logs of
-hopper and walker come from an expert, which is first trained online unless --expert names its run. Other flags, such
-as --pessimism 0, go to the training.
+hopper and walker come from an agent that is first trained online, part of the way. Other flags, such as
+--pessimism 0, go to the training.
 """
 
 import argparse
@@ -26,100 +26,11 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import dreamer
 from dreamer.config.flags import parse_flags
+from scripts.plants import Battery, House, Walker, swing_up
 
 Policy = Callable[[Any, Any], tuple[Any, Any]]  # As `agent.act`.
 EVALUATION = 50  # Episodes. All policies get the same starts.
-
-
-class Battery(gym.Env):
-    """Ten days of a home battery, by the hour. It reads its charge, the price, the load and the time of day."""
-
-    observation_space = gym.spaces.Box(-np.inf, np.inf, (5,))
-    action_space = gym.spaces.Box(-2.5, 2.5, (1,))
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
-        super().reset(seed=seed)
-        self.hours, self.charge, self.drift = 0, 0.0, np.zeros(2)
-        return self.read(), {}
-
-    def read(self) -> np.ndarray:
-        night, peak, evening = np.exp(-(((self.hours % 24 - np.array([3, 19, 19])) / [2.5, 2, 2.5]) ** 2))
-        self.price = (0.2 - 0.1 * night + 0.25 * peak) * np.exp(self.drift[0])
-        self.load, angle = max(0, 1 + 1.5 * evening + self.drift[1]), self.hours % 24 * np.pi / 12
-        return np.array([self.charge, self.price, self.load, np.sin(angle), np.cos(angle)], np.float32)
-
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
-        power = np.clip(action[0], max(-2.5, -0.95 * self.charge), min(2.5, (10 - self.charge) / 0.95))
-        bought = self.load + power
-        cost = self.price * max(bought, 0.3 * bought) + 0.005 * abs(power)
-        self.hours, self.charge = self.hours + 1, self.charge + min(0.95 * power, power / 0.95)
-        self.drift = self.np_random.normal(self.drift * [0.8, 0.6], [0.12, 0.3])
-        return self.read(), -float(cost), False, self.hours == 240, {}
-
-    @staticmethod
-    def rule(reading: np.ndarray) -> float:
-        hour = round(np.arctan2(*reading[3:]) * 12 / np.pi) % 24
-        return 2.5 if 1 <= hour <= 5 else -reading[2] * (17 <= hour <= 22)
-
-
-class House(gym.Env):
-    """A heated room, with noisy sensors for its air, the weather and the radiator. Its walls are not measured."""
-
-    observation_space = gym.spaces.Box(-np.inf, np.inf, (3,))
-    action_space = gym.spaces.Box(0, 5, (1,))
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
-        super().reset(seed=seed)
-        self.hours, self.radiator = 0, 0.0
-        self.air, self.walls, self.outside = self.np_random.normal([20, 18, 8], [1, 1, 3])
-        return self.read(), {}
-
-    def read(self) -> np.ndarray:
-        return self.np_random.normal([self.air, self.outside, self.radiator], [0.3, 0.3, 0.2]).astype(np.float32)
-
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
-        self.radiator += 0.4 * (action[0] - self.radiator)
-        to_walls, draught = self.air - self.walls, 0.03 * (self.air - self.outside) * (1 + (self.air > 22))
-        self.air += self.np_random.normal(0.3 * self.radiator - 0.15 * to_walls - draught, 0.1)
-        self.walls += 0.05 * to_walls + 0.01 * (self.outside - self.walls)
-        self.outside += self.np_random.normal(0.03 * (8 - self.outside), 0.6)
-        self.hours += 1
-        return self.read(), -float(abs(self.air - 21) + 0.2 * action[0]), False, self.hours == 240, {}
-
-
-def swing_up(reading: np.ndarray) -> float:
-    """Pump the pendulum's energy towards that of standing still at the top, and catch it there."""
-    height, side, speed = reading
-    if height > 0.85:
-        return -10 * np.arctan2(side, height) - 2 * speed
-    return -np.copysign(2, speed) * np.tanh(speed**2 / 2 + 15 * (height - 1))
-
-
-class Walker(gym.Env):
-    """dm-control's walker, with one vector of readings, and each action held for two steps."""
-
-    observation_space = gym.spaces.Box(-np.inf, np.inf, (24,))
-    action_space = gym.spaces.Box(-1, 1, (6,))
-
-    def __init__(self, task: str = "walk") -> None:
-        os.environ.setdefault("MUJOCO_GL", "off")
-        from dm_control import suite
-
-        self.env = suite.load("walker", task)
-
-    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
-        super().reset(seed=seed)
-        self.env.task.random.seed(self.np_random.integers(2**32))
-        return self.read(self.env.reset()), {}
-
-    def read(self, step: Any) -> np.ndarray:
-        return np.hstack(list(step.observation.values()), dtype=np.float32)
-
-    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict]:
-        first, second = self.env.step(action), self.env.step(action)
-        return self.read(second), first.reward + second.reward, False, second.last(), {}
-
-
+SHARED_SEED = 100
 PLANTS: dict[str, Callable[[], gym.Env]] = {
     "battery": Battery,
     "house": House,
@@ -128,6 +39,7 @@ PLANTS: dict[str, Callable[[], gym.Env]] = {
     "walker": Walker,
 }
 RULES = {"battery": Battery.rule, "house": lambda reading: 2.0, "pendulum": swing_up}
+EXPERT_RETURNS = {"hopper": 3200, "walker": 950}
 
 
 def noisy(policy: Policy, space: Any, noise: float, seed: int) -> Policy:
@@ -190,35 +102,37 @@ class Benchmark:
         print(f"Trained in the dream alone, PPO earns {real:.1f} in the real plant.")
 
     def narrow(self) -> None:
-        expert = noisy(self.expert(), self.env.action_space, 0, 0)
-        self.control("narrow", self.logs(expert, 20), expert)
+        self.control("narrow", self.logs(self.controller(0), 20), steps=10_000)
 
     def medium(self) -> None:
-        """The expert, with as much noise on its actions as leaves 30% to 50% of its return."""
+        """As in D4RL, all seeds share the logs."""
         import minari
 
-        best, low, high = mean_return(self.env, self.expert(), 10), 0.0, 3.0
-        for _ in range(12):
-            policy = noisy(self.expert(), self.env.action_space, noise := (low + high) / 2, self.flags.seed)
-            if 0.35 <= (share := mean_return(self.env, policy, 20) / best) <= 0.45:
+        os.environ["MINARI_DATASETS_PATH"] = str(self.flags.logdir.resolve() / "minari")
+        if (name := f"{self.flags.plant}-medium-v0") not in minari.list_local_datasets():
+            policy, collector, steps = self.middling(), minari.DataCollector(PLANTS[self.flags.plant]()), 0
+            while steps < 100_000:
+                steps += len(play(collector, policy, 10**7 * (1 + SHARED_SEED) + steps)["actions"])
+            collector.create_dataset(name)
+        self.control("medium", dreamer.Dataset.from_minari(name), steps=20_000)
+
+    def middling(self) -> Policy:
+        """With as much noise on the actions as leaves 30% to 50% of an expert's return."""
+        low, high, expert = 0.0, 0.4, EXPERT_RETURNS[self.flags.plant]
+        for _ in range(6):
+            policy = noisy(self.half_trained.act, self.env.action_space, noise := (low + high) / 2, SHARED_SEED)
+            if 0.3 <= (share := mean_return(self.env, policy, 20) / expert) <= 0.5:
                 break
             low, high = (noise, high) if share > 0.4 else (low, noise)
-        print(f"The expert earns {best:.1f}, and {share:.0%} of that with noise {noise:.2f}.")
-        os.environ["MINARI_DATASETS_PATH"] = str(self.flags.logdir.resolve() / "minari")
-        if (name := f"{self.flags.plant}-medium-seed{self.flags.seed}-v0") not in minari.list_local_datasets():
-            collector, steps = minari.DataCollector(PLANTS[self.flags.plant]()), 0
-            while steps < self.flags.logged_steps:
-                steps += len(play(collector, policy, 10**7 * (1 + self.flags.seed) + steps)["actions"])
-            collector.create_dataset(name)
-        self.control("medium", dreamer.Dataset.from_minari(name), policy)
+        print(f"With noise {noise:.2f}, the controller earns {share:.0%} of an expert's {expert}.")
+        return policy
 
-    def control(self, kind: str, logs: dreamer.Dataset, logged: Policy) -> None:
-        from scripts.cloning import cloned_from_readings
+    def control(self, kind: str, logs: dreamer.Dataset, steps: int) -> None:
+        from scripts.cloning import cloned
 
-        agent = self.train(kind, logs, steps=100_000)
-        cloned = self.train(f"{kind}-cloned", logs, steps=100_000, behavior="scripts.cloning:Cloning", pessimism=0)
-        plain = cloned_from_readings(logs, agent.config)
-        self.compare(logged=logged, cloned_from_features=cloned.act, cloned_from_readings=plain, offline=agent.act)
+        agent = self.train(kind, logs, steps)
+        print(f"Real return, the logs: {np.mean([rows['reward'].sum() for rows in logs.episodes()]):.1f}")
+        self.compare(cloned=cloned(logs, agent.config), offline=agent.act)
 
     def compare(self, **policies: Policy) -> None:
         for name, policy in policies.items():
@@ -226,27 +140,30 @@ class Benchmark:
 
     def forecasting_agent(self) -> tuple[dreamer.TrainedAgent, Policy]:
         """From 100 episodes under a noisy policy, which is also returned."""
-        policy = noisy(self.expert(), self.env.action_space, self.flags.noise, self.flags.seed)
-        return self.train(f"noise{self.flags.noise}", self.logs(policy, 100), steps=15_000), policy
+        policy = self.controller(self.flags.noise)
+        return self.train(f"noise{self.flags.noise}", self.logs(policy, 100), steps=12_000), policy
 
-    def expert(self) -> Policy:
-        if rule := RULES.get(self.flags.plant):
-            return lambda observation, _: (rule(observation), None)
-        return self.trained_expert.act
+    def controller(self, noise: float) -> Policy:
+        rule = RULES.get(self.flags.plant)
+        policy = (lambda observation, _: (rule(observation), None)) if rule else self.half_trained.act
+        return noisy(policy, self.env.action_space, noise, self.flags.seed)
 
     @functools.cached_property
-    def trained_expert(self) -> dreamer.TrainedAgent:
-        if not (folder := self.flags.expert):
-            folder = self.flags.logdir / f"expert-{self.flags.plant}"
-            dreamer.train_agent(PLANTS[self.flags.plant], "gym", logdir=str(folder), steps=300_000)
+    def half_trained(self) -> dreamer.TrainedAgent:
+        """An online run, stopped at the first evaluation with 45% of an expert's return. All seeds share it."""
+        plant, folder = self.flags.plant, self.flags.logdir / f"controller-{self.flags.plant}"
+        if not (finished := folder.with_suffix(".done")).exists():
+            stop = [lambda line: line.get("eval_mean_return", 0) >= 0.45 * EXPERT_RETURNS[plant]]
+            dreamer.train_agent(PLANTS[plant], "gym", logdir=str(folder), eval_every=2000, eval_eps=4, callbacks=stop)
+            finished.touch()
         return dreamer.load_agent(folder, best=True, seed=0)
 
     def logs(self, policy: Policy, count: int, first: int = 0) -> dreamer.Dataset:
         episodes = (play(self.env, policy, 1000 * self.flags.seed + first + number) for number in range(count))
         return dreamer.Dataset.from_episodes(episodes, self.env.observation_space, self.env.action_space)
 
-    def train(self, kind: str, logs: dreamer.Dataset, steps: int, **fixed: Any) -> dreamer.TrainedAgent:
-        settings = {"steps": steps, **self.settings, **fixed, "seed": self.flags.seed}
+    def train(self, kind: str, logs: dreamer.Dataset, steps: int) -> dreamer.TrainedAgent:
+        settings = {"steps": steps, **self.settings, "seed": self.flags.seed}
         began = time.process_time()
         agent = dreamer.train_agent(logs, "gym", settings, logdir=str(self.flags.logdir / f"{kind}-{self.name}"))
         print(f"Training took {(time.process_time() - began) / 60:.1f} core-minutes in this launch.")
@@ -262,8 +179,6 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="of the logs and of the training")
     parser.add_argument("--noise", type=float, default=0.5, help="for forecast and dream, in halves of the range")
     parser.add_argument("--logdir", type=Path, default=Path("logdir/logs"))
-    parser.add_argument("--expert", type=Path, help="a run on this script's hopper or walker")
-    parser.add_argument("--logged_steps", type=int, default=100_000, help="for medium")
     flags, others = parser.parse_known_args()
     getattr(Benchmark(flags, parse_flags(others)[-1]), flags.measure)()
 

@@ -16,7 +16,8 @@ from ruamel.yaml import YAML
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from scripts.benchmark_logs import Walker, mean_return
+from scripts.benchmark_logs import mean_return
+from scripts.plants import Walker
 
 
 def score(task: str, steps: int, seed: int) -> dict[str, object]:

@@ -1,5 +1,6 @@
 # One recipe on tasks with vector observations. Only the suite, the budget and the evaluation differ by task.
-seeds: [3, 4, 5]  # The recipe was tuned with seeds 0, 1 and 2.
+# Run it from the checkout, whose scripts hold three of the tasks.
+seeds: [3, 4, 5]  # The recipe was tuned with seeds 0, 1, 2 and 100.
 settings: {eval_eps: 10, eval_every: 1e4}
 tasks:
   walker_walk: &control {configs: [dmc_proprio, small], settings: {steps: 5e4}}
@@ -23,6 +24,9 @@ tasks:
   CartPole-v1: {configs: [gym], settings: {steps: 15000, eval_every: 5000, eval_eps: 20}}
   Pendulum-v1: {configs: [gym], settings: {steps: 12000, eval_every: 4000, eval_eps: 20}}
   Acrobot-v1: {configs: [gym], settings: {steps: 2e4, eval_every: 5000, eval_eps: 20}}
+  scripts.plants:Crash: &sides {configs: [gym], settings: {steps: 2400, eval_eps: 100}}
+  scripts.plants:Northing: *sides
+  scripts.plants:Battery: {configs: [gym], settings: {steps: 25000, eval_eps: 100}}
 variants:
   actor-critic:
   MPO: {configs: [mpo], tasks: [CartPole-v1, Pendulum-v1]}
