@@ -55,6 +55,22 @@ PPO (SB3):
     - {task: MiniGrid-Empty-5x5-v0, steps: 4000, score: 0.95}
     - {task: MiniGrid-DoorKey-5x5-v0, steps: 31000, minutes: 0.33, score: 0.97}
     - {task: FrozenLake-v1, steps: 100000, minutes: 0.67, score: 0.4}
+Previous release:
+  source: This package's previous release under `small` or `gym`, with seeds 3, 4 and 5
+  scores:
+    - {task: walker_walk, steps: 50000, score: [956, 930, 733]}
+    - {task: cheetah_run, steps: 50000, score: [457, 555, 548]}
+    - {task: ball_in_cup_catch, steps: 50000, score: [967, 974, 933]}
+    - {task: reacher_easy, steps: 50000, score: [953, 966, 878]}
+    - {task: cartpole_swingup, steps: 50000, score: [839, 816, 850]}
+    - {task: LunarLander-v3, steps: 100000, score: [165, 206, 211]}
+    - {task: Hopper-v5, steps: 100000, score: [3224, 3448, 2196]}
+    - {task: MiniGrid-Empty-5x5-v0, steps: 10000, score: [0.955, 0.955, 0.955]}
+    - {task: MiniGrid-DoorKey-5x5-v0, steps: 50000, score: [0.961, 0.965, 0.966]}
+    - {task: FrozenLake-v1, steps: 30000, score: [0.505, 0.595, 0.64]}
+    - {task: CartPole-v1, steps: 15000, score: [500, 500, 500]}
+    - {task: Pendulum-v1, steps: 12000, score: [-160, -143, -151]}
+    - {task: Acrobot-v1, steps: 20000, score: [-79, -87, -83]}
 DreamerV2 (full size):
   source: The score files of danijar/dreamerv2; trained on a GPU, with all 18 actions
   scores:
