@@ -120,9 +120,10 @@ class DreamingMind(Mind):
                 observed = model.observe(sequence, noise, _rows(before, slice(2)))
             dreams = model.advance(_rows(before, slice(1, None)), tf.stack([row["action"]] * DREAMS), noise)
             carries = tf.nest.map_structure(lambda x, y: tf.concat([x[0], y], 0), observed.carry(), dreams)
-            first_two, memory = self._decide(_rows(carries, slice(2)), memories["task"][:2], row)
+            decoded = {} if model.decoder is None else model.decode(carries.features)
+            first_two, memory = self._decide(_rows(carries, slice(2)), memories["task"][:2], decoded, row)
             memories["task"] = tf.repeat(memory, [1, DREAMS], 0)
-            everyone = self._predict(carries, memories)
+            everyone = self._predict(carries, memories) | {"observation": decoded}
             posterior, prior = observed.posterior[0], observed.prior[:, 0]
             distributions = parameters(latents, posterior)[0], prior_parameters(latents, prior)[1]
             surprise = latents.kl(posterior, prior[:1])[0]
@@ -134,13 +135,12 @@ class DreamingMind(Mind):
         sides[0]["seen"] = {key: scaling.invert(scaling(row[key][None]))[0] for key, scaling in images.items()}
         return [side | self._distances(row, side["observation"]) for side in sides], surprise
 
-    def _decide(self, carries: Carry, memory: tf.Tensor, row: Tensors) -> tuple[Tensors, tf.Tensor]:
+    def _decide(self, carries: Carry, memory: tf.Tensor, decoded: Tensors, row: Tensors) -> tuple[Tensors, tf.Tensor]:
         """What the policy makes of the `carries` of reality and of a dream, and its next memory."""
         agent, model = self.agent, self.model
         # An offline policy also looks at the readings themselves. In the dream, those are the decoder's.
         readings = {key: tf.stack([row[key]] * 2) for key in agent.spaces.shapes}
-        for key, dreamed in (model.decode(carries.features[1:]) if model.decoder else {}).items():
-            readings[key] = tf.concat([tf.cast(row[key][None], dreamed.dtype), dreamed], 0)
+        readings |= {key: tf.stack([tf.cast(row[key], x.dtype), x[1]]) for key, x in decoded.items()}
         action, after, extras = agent.decide("task", "eval", carries, memory, readings)
         draws = action
         if self.draws > 1:
@@ -161,7 +161,6 @@ class DreamingMind(Mind):
             "memory": state[2],
             "reward": model.reward_scaling.invert(model.reward.predict(features)),
             "ending": tf.clip_by_value(1 - model.predict_discount(features) / agent.config.discount, 0.0, 1.0),
-            "observation": {} if model.decoder is None else model.decode(features),
         }
 
     def _distances(self, row: Tensors, decoded: Tensors) -> Tensors:
