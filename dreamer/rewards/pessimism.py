@@ -101,7 +101,7 @@ class Pessimism(IntrinsicReward):
 
     def __call__(self, trajectory: Trajectory) -> tf.Tensor:
         cost, weight = self.in_state.excess(trajectory.observation[:-1], trajectory.action[1:]), trajectory.weight[1:]
-        # Only a cost above the usual one is charged. A cost on every step would pay the policy for ending its episode.
+        # The cost is centred on its mean, since a cost on every step would pay the policy for ending its episode.
         usual = tf.stop_gradient(batch_mean(weight * cost) / (batch_mean(weight) + 1e-6))
         return self.reward_size.invert(usual - cost)
 
