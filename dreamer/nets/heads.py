@@ -115,10 +115,12 @@ class TwoHotHead(Head):
     _bins = exponential_bins(1.0, 20.0, outputs)
 
     def mean(self, output: tf.Tensor) -> tf.Tensor:
-        # The outer bins are near 5e8. Mirrored ones must cancel first, or rounding swamps the result.
+        # The outer bins are near 5e8, so the last digit of a new head's probability is worth a whole reward. Mirrored
+        # bins therefore cancel first, and count as equal if only rounding tells them apart.
         middle = self.outputs // 2
         negative, _, positive = tf.split(tf.nn.softmax(output), [middle, 1, middle], -1)
-        return tf.reduce_sum((positive - tf.reverse(negative, [-1])) * self._bins[middle + 1 :], -1)
+        excess = positive - tf.reverse(negative, [-1])
+        return tf.reduce_sum(tf.where(tf.abs(excess) < 1e-6 * positive, 0.0, excess) * self._bins[middle + 1 :], -1)
 
     def log_prob(self, output: tf.Tensor, target: tf.Tensor) -> tf.Tensor:
         return tf.reduce_sum(self.two_hot(target) * tf.nn.log_softmax(output), -1)

@@ -76,6 +76,11 @@ def test_two_hot_starts_at_zero_and_its_target_averages_to_the_value():
     assert head.mean(tf.math.log(two_hot)).numpy() == pytest.approx(targets.numpy(), rel=1e-4, abs=1e-6)
 
 
+def test_rounding_in_the_logits_of_a_new_two_hot_head_is_not_a_reward():
+    logits = np.random.default_rng(0).uniform(-2e-7, 2e-7, (100, TwoHotHead.outputs)).astype(np.float32)
+    assert not TwoHotHead(Context(), 3, 1, 4).mean(logits).numpy().any()
+
+
 def test_symlog():
     x = tf.constant([1 - np.e, 0, np.e**2 - 1], tf.float32)
     assert symlog(x).numpy() == pytest.approx([-1, 0, 2])
