@@ -102,7 +102,7 @@ class Benchmark:
         print(f"Trained in the dream alone, PPO earns {real:.1f} in the real plant.")
 
     def narrow(self) -> None:
-        self.control("narrow", self.logs(self.controller(0), 20), steps=10_000)
+        self.control("narrow", self.logs(self.controller(0), 20), steps=30_000)
 
     def medium(self) -> None:
         """As in D4RL, all seeds share the logs."""
