@@ -119,6 +119,8 @@ class Forecaster(Module, Simulator):
         )
         self.opt = Optimizer(context, "forecaster", self.learner, OPTIMIZER)
         self.read_share = tf.Variable(tf.ones(self._size), trainable=False)
+        limit = tf.fill((self._size,), Standardize.LIMIT)
+        self.lowest, self.highest = (tf.Variable(sign * limit, trainable=False) for sign in (-1, 1))
         self.ever_ended, self.calibrated = (tf.Variable(0.0, trainable=False) for _ in range(2))
         normal = context.random.standard_normal((RESIDUALS, self._readings + 1), np.float32)
         self.residuals = tf.Variable(normal, trainable=False)
@@ -140,6 +142,8 @@ class Forecaster(Module, Simulator):
         self.change_scaling.adapt(self._changes(values, self._histories(values, batch), batch["is_first"]))
         self.reward_scaling.adapt(batch["reward"][:, 1:])
         self.read_share.assign_add(rate * (tf.reduce_mean(_is_known(values), (0, 1)) - self.read_share))
+        self.lowest.assign(tf.minimum(self.lowest, tf.reduce_min(_or_zero(values), (0, 1))))
+        self.highest.assign(tf.maximum(self.highest, tf.reduce_max(_or_zero(values), (0, 1))))
         self.ever_ended.assign(tf.maximum(self.ever_ended, tf.reduce_max(tf.cast(batch["is_terminal"], tf.float32))))
 
         transitions = self._transitions(own_share(batch))
@@ -262,9 +266,9 @@ class Forecaster(Module, Simulator):
         residual = self.persistence * state.residual + fresh
         drawn = tf.clip_by_value(mean + scale * residual, -Standardize.LIMIT, Standardize.LIMIT)
         change = self.change_scaling.invert(tf.pad(drawn[:, :-1], [[0, 0], [0, sum(self._classes)]]))
-        # Further out, the scaling is logarithmic, so one sample that ran away would outweigh thousands in their mean.
-        reach = tf.maximum(Standardize.LIMIT, tf.abs(state.history.level))
-        values = tf.minimum(tf.maximum(state.history.level + change, -reach), reach)
+        # Far out, the scaling is logarithmic, so one sample that ran away would outweigh thousands in their mean.
+        level = state.history.level
+        values = tf.minimum(tf.maximum(level + change, tf.minimum(self.lowest, level)), tf.maximum(self.highest, level))
         values = self._within_bounds(values[:, : self._readings])
         if self._classes:
             probs = per_group(tf.nn.softmax, logits, self._classes)

@@ -102,6 +102,19 @@ def test_no_sample_runs_away(tmp_path):
     assert readings.max() == pytest.approx(10) and readings[:, 0, -1].mean() > 8
 
 
+def test_a_sample_can_go_as_far_as_a_rare_reading_of_the_logs(tmp_path):
+    agent = untrained(tmp_path, {"forecaster": True, "dataset": {"batch": 200, "length": 10}})
+    forecaster, random = agent._agent.forecaster, np.random.default_rng(0)
+    batch = {key: np.zeros(spec.shape, spec.dtype.name) for key, spec in agent._agent.batch_signature().items()}
+    batch["state"][:] = random.normal(size=batch["state"].shape)
+    batch["state"][0, 5, 0] = 500
+    forecaster.update({key: tf.constant(value) for key, value in batch.items()})
+    bias = forecaster.kept.members.biases[-1]
+    bias.assign(np.ones(bias.shape, "f"))
+    readings = agent.forecast(np.zeros((1, 1, 3)), np.zeros((1, 40), int), 16).observations["state"]
+    assert readings.max((0, 1, 2)) == pytest.approx([500, 10, 10], rel=0.05)
+
+
 def test_an_offline_agent_takes_only_actions_that_the_logs_take_on_that_reading():
     """The logs answer the reading's sign exactly in the first value, and scatter the second over its whole range."""
     action = spaces.Tuple([spaces.Discrete(3), spaces.Box(-1, 1, (2,))])
