@@ -172,7 +172,7 @@ recipe:                      # what `gym` and `small` learn every task with, on 
     reward_from_deter: True
     reward_head: {dist: mse, zero_init: False}
     loss_scales.reward: 10.0
-    kl.balance: 0.94
+    kl.balance: 0.94         # the posterior is pressed less than on vectors
     discount: 0.98
     actor.epsilon: 0.05
 
@@ -298,6 +298,7 @@ small:                       # the recipe, as it learns on a laptop's CPU
     eval_eps: 4
     clip_rewards: tanh
     atari_lives: True
+    atari_grayscale: False   # in gray, a player can be as bright as the ground
   for dmc_vision: &recipe_on_dmc_vision
     action_repeat: 4         # a frame is slow to render, and the block for images looks only 50 steps ahead
     eval_every: 2e4

@@ -2,7 +2,7 @@
 seeds: [0]
 tasks:
   Assault: &game {configs: [atari100k, small], settings: {eval_eps: 10}}
-  MsPacman: *game
+  BankHeist: *game
   Pong: *game
   InvertedDoublePendulum-v5: {configs: [gym], settings: {steps: 15000}}
   walker_walk: {configs: [dmc_proprio, small], settings: {steps: 2e4}}
@@ -10,13 +10,14 @@ variants:
   recipe:
   squared errors:
     settings: {reward_head.dist: mse, critic.dist: mse}
-  no leveling: {settings: {level_images: 0}, tasks: &games [Assault, MsPacman, Pong]}
+  no leveling: {settings: {level_images: 0}, tasks: &games [Assault, BankHeist, Pong]}
+  gray: {settings: {atari_grayscale: True}, tasks: *games}
   no lives: {settings: {atari_lives: False}, tasks: *games}
   no preference for rewards: {settings: {replay.prioritize_rewards: 0.0}, tasks: *games}
   no preference for recent rows: {settings: {replay.pick: rows}}
   gamma in the discount head:
     settings: {discount_head.target: discount}
-    tasks: [Assault, MsPacman, Pong, InvertedDoublePendulum-v5]
+    tasks: [Assault, BankHeist, Pong, InvertedDoublePendulum-v5]
   no random actions: {settings: {actor.epsilon: 0.0}}
   dynamics gradient: {settings: {actor_grad: dynamics}, tasks: &bodies [InvertedDoublePendulum-v5, walker_walk]}
   REINFORCE: {settings: {actor_grad: reinforce}, tasks: *bodies}
