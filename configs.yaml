@@ -173,7 +173,11 @@ recipe:                      # what `gym` and `small` learn every task with, on 
     reward_head: {dist: mse, zero_init: False}
     loss_scales.reward: 10.0
     kl.balance: 0.94         # the posterior is pressed less than on vectors
-    discount: 0.98
+    discount: 0.993
+    imag_horizon: 15
+    imag_every: 4            # half as many dreams pay for their length
+    actor_ent: 2e-4
+    actor_ent_target: 0.25
     actor.epsilon: 0.05
 
 dreamerv3:                   # Hafner et al. 2023, arXiv 2301.04104, as its authors' released code has it
@@ -300,7 +304,7 @@ small:                       # the recipe, as it learns on a laptop's CPU
     atari_lives: True
     atari_grayscale: False   # in gray, a player can be as bright as the ground
   for dmc_vision: &recipe_on_dmc_vision
-    action_repeat: 4         # a frame is slow to render, and the block for images looks only 50 steps ahead
+    action_repeat: 4         # a frame is slow to render
     eval_every: 2e4
     eval_eps: 4
     dmc_shadow_size: 512
