@@ -14,6 +14,8 @@ variants:
   gray: {settings: {atari_grayscale: True}, tasks: *games}
   no lives: {settings: {atari_lives: False}, tasks: *games}
   no preference for rewards: {settings: {replay.prioritize_rewards: 0.0}, tasks: *games}
+  a near view: {settings: {discount: 0.98, imag_horizon: 8, imag_every: 2}, tasks: *games}
+  more entropy: {settings: {actor_ent: 7e-4, actor_ent_target: 0.5}, tasks: *games}
   no preference for recent rows: {settings: {replay.pick: rows}}
   gamma in the discount head:
     settings: {discount_head.target: discount}
