@@ -16,6 +16,7 @@ from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
 from dreamer.nets import Context, Optimizer
 from dreamer.nets.layers import swap_time
+from dreamer.rewards.correction import ValueCorrection
 from dreamer.rewards.pessimism import Pessimism
 from dreamer.trajectory import Carry, Experience, Replayed, Tensors, Trajectory
 from dreamer.world_model import WorldModel
@@ -60,6 +61,7 @@ class Dreamer(Agent):
                 self.acting["explorer"] = self._make_acting(own, self.behaviors["explorer"], "auto")
         self.curiosity = self._make_intrinsic(setup, "explore")
         self.pessimism = Pessimism(setup, model.encoder.size) if config.offline and config.pessimism else None
+        self.correction = ValueCorrection(setup) if config.value_correction else None
         forecasts = config.forecaster and Forecaster.suits(spaces.shapes)
         self.forecaster = Forecaster(context, spaces, config.dataset.length) if forecasts else None
 
@@ -138,7 +140,12 @@ class Dreamer(Agent):
         # Another task's rewards are not known, so no value is learned from them.
         rewarded = real._replace(weight=real.weight * swap_time(known_rewards(batch)[1]))
         replayed = Replayed(rewarded, rows, [])
-        experience, metrics = self.with_intrinsic(dataclasses.replace(imagined, replayed=replayed), real)
+        corrected = self.correction.added_to(imagined, 1.0) if self.correction else imagined
+        experience, metrics = self.with_intrinsic(dataclasses.replace(corrected, replayed=replayed), real)
+        if self.correction:
+            metrics |= self.correction.fit(
+                real, tf.nest.map_structure(swap_time, carries), self.behaviors["task"].value
+            )
         if self.pessimism:
             metrics |= self.pessimism.update(real)
             experience = self.pessimism.added_to(experience, self.config.pessimism)
