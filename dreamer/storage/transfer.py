@@ -109,7 +109,7 @@ def _is_transferred(config: Config, name: str) -> bool:
     """Whether `init_parts` covers it. Random streams, schedules and the parts for data alone are each run's own."""
     if config.init_parts == "world_model":
         return name.startswith("world_model.")
-    return not name.startswith(("noise.", "forecaster.", "pessimism.", "correction.")) and name != "progress"
+    return not name.startswith(("noise.", "forecaster.", "pessimism.")) and name != "progress"
 
 
 def _is_within(name: str, part: str) -> bool:
