@@ -1,4 +1,4 @@
-"""A correction of imagined rewards, by the value that an imagined step gains over the real one.
+"""A correction of imagined rewards, by the value that a real step gains or loses against the imagined one.
 
 A small model seldom starts a rare event such as a collision, and its dreams drift towards states that seem good. The
 learner is then paid for mere time in the dream. With the real next state s, the one that the model expects m, and the
