@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from dreamer.agents.base import Agent
+from dreamer.agents.correction import ValueCorrection
 from dreamer.backend.replicas import own_share
 from dreamer.behaviors.base import Behavior, Identity, Setup
 from dreamer.behaviors.combinations import make_behavior
@@ -16,7 +17,6 @@ from dreamer.config import Config
 from dreamer.envs.spaces import Spaces
 from dreamer.nets import Context, Optimizer
 from dreamer.nets.layers import swap_time
-from dreamer.rewards.correction import ValueCorrection
 from dreamer.rewards.pessimism import Pessimism
 from dreamer.trajectory import Carry, Experience, Replayed, Tensors, Trajectory
 from dreamer.world_model import WorldModel

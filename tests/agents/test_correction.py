@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from dreamer.rewards.correction import ValueCorrection
+from dreamer.agents.correction import ValueCorrection
 from dreamer.trajectory import Carry, Trajectory
 from tests.helpers import make_agent, random_batch, update
 
