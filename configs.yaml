@@ -176,7 +176,6 @@ recipe:                      # what `gym` and `small` learn every task with, on 
     discount: 0.993
     imag_horizon: 15
     imag_every: 4            # half as many dreams pay for their length
-    value_correction: True
     actor_ent: 2e-4
     actor_ent_target: 0.25
     actor.epsilon: 0.05

@@ -137,12 +137,6 @@ def test_a_command_without_logdir_finds_the_folder_that_it_once_got(unpack, flag
         assert resolved(f"{command} {other}".split()).logdir != str(run)
 
 
-def test_a_planner_with_its_own_least_chance_opens_and_says_that_it_is_gone():
-    with pytest.warns(UserWarning, match="mppi.min_chance"):
-        values = migrate.config({"plan": True, "mppi.min_chance": 0.2}, 2)
-    assert values["acting"] == "mppi" and "mppi.min_chance" not in values
-
-
 def test_each_learners_own_settings_become_the_shared_ones():
     stored = {"behavior": "mpo", "explore": "disagreement", "explore_behavior": "ppo", "discount_lambda": 0.95}
     stored |= {"mpo.units": 3, "mpo.trace": 0.5, "mpo.actor_opt.lr": 0.1, "mpo.critic_opt.lr": 0.2, "apex.units": 9}

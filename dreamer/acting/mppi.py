@@ -20,7 +20,6 @@ from dreamer.behaviors.policies import ActionDistribution, Normal
 from dreamer.nets.nests import repeated
 from dreamer.trajectory import Carry, Tensors
 
-MIN_CHANCE = 0.05  # Added to the probability of each discrete choice, so that a plan can still change to it.
 Reward = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # features [M, F], the action [M, A] that led to them -> [M]
 
 
@@ -111,7 +110,7 @@ class Mppi(Acting):
     def _distribution(self, row: Plan, features: tf.Tensor) -> ActionDistribution:
         """Every legal choice keeps a small chance, as continuous actions keep `min_std`."""
         logits = sum(self.setup.layout.choices)
-        stats = [tf.math.log(row.mean[..., :logits] + MIN_CHANCE), row.mean[..., logits:]]
+        stats = [tf.math.log(row.mean[..., :logits] + self.settings.min_chance), row.mean[..., logits:]]
         stats = tf.concat([*stats, row.std[..., logits:]], -1)
         legal = self.setup.legal(features)
         return ActionDistribution(self.setup.layout, stats, legal, lambda stats: Normal(*tf.split(stats, 2, -1)))

@@ -17,6 +17,7 @@ class MppiSettings(Settings, section="mppi", when=When("the preset planner", lam
     temperature: float = setting(0.5, "an elite's weight is softmax(temperature * score)", NON_NEGATIVE)
     min_std: float = setting(0.05, "the least scale of a continuous action in a plan", NON_NEGATIVE)
     max_std: float = setting(2.0, "the scale of continuous actions in the first round", POSITIVE)
+    min_chance: float = setting(0.05, "added to the probability of each discrete choice", POSITIVE)
 
     def check(self, config: Config) -> None:
         if max(self.elites, self.proposals + 1) > self.samples:

@@ -9,7 +9,6 @@ from typing import Any
 import tensorflow as tf
 
 from dreamer.agents.base import Agent
-from dreamer.agents.correction import ValueCorrection
 from dreamer.backend.replicas import own_share
 from dreamer.behaviors.base import Behavior, Identity, Setup
 from dreamer.behaviors.combinations import make_behavior
@@ -61,7 +60,6 @@ class Dreamer(Agent):
                 self.acting["explorer"] = self._make_acting(own, self.behaviors["explorer"], "auto")
         self.curiosity = self._make_intrinsic(setup, "explore")
         self.pessimism = Pessimism(setup, model.encoder.size) if config.offline and config.pessimism else None
-        self.correction = ValueCorrection(setup) if config.value_correction else None
         forecasts = config.forecaster and Forecaster.suits(spaces.shapes)
         self.forecaster = Forecaster(context, spaces, config.dataset.length) if forecasts else None
 
@@ -140,12 +138,7 @@ class Dreamer(Agent):
         # Another task's rewards are not known, so no value is learned from them.
         rewarded = real._replace(weight=real.weight * swap_time(known_rewards(batch)[1]))
         replayed = Replayed(rewarded, rows, [])
-        corrected = self.correction.added_to(imagined, 1.0) if self.correction else imagined
-        experience, metrics = self.with_intrinsic(dataclasses.replace(corrected, replayed=replayed), real)
-        if self.correction:
-            metrics |= self.correction.fit(
-                real, tf.nest.map_structure(swap_time, carries), self.behaviors["task"].value
-            )
+        experience, metrics = self.with_intrinsic(dataclasses.replace(imagined, replayed=replayed), real)
         if self.pessimism:
             metrics |= self.pessimism.update(real)
             experience = self.pessimism.added_to(experience, self.config.pessimism)

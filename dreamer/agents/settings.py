@@ -35,9 +35,6 @@ class AgentSettings(Settings):
     demos: str = setting("", "a folder of episodes to imitate, as evaluate.py --save_episodes writes")
     intrinsic: str = setting("none", "a reward that adds to the task's: disagreement or module:Class", PART)
     intrinsic_scale: float = setting(0.1, "multiplies the intrinsic reward", NON_NEGATIVE, when=INTRINSIC)
-    value_correction: bool = setting(
-        False, "add to imagined rewards the value that real steps gain or lose against imagined ones", when=WITH_MODEL
-    )
     pessimism: float = setting(
         1.0,
         "the cost of actions that the logs do not take, as a multiple of a usual reward",

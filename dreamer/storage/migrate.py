@@ -25,7 +25,7 @@ UNKNOWN_PRESETS = ("unknown",)
 ADDED_IN_FORMAT_2 = {"encoder.pad": False, "infer_kinds": False, "discrete_actions": "joint", "action_mask": "none"}
 SETTINGS_IN_FORMAT_1 = 240  # Without the entries of dicts.
 NOW_AUTOMATIC = {"save_every": 600, "eval_time_limit": 10_000}  # Their former defaults.
-DROPPED = ("preset_version", "rssm.ensemble", "actor.exact_gradient", "plan", "mppi.min_chance")
+DROPPED = ("preset_version", "rssm.ensemble", "actor.exact_gradient", "plan")
 # Each learner had its own copy of what is now the section `learner`.
 SECTIONS = {name: name for name in ("mpo", "qrdqn", "apex", "ddpg", "qtopt")}
 SECTIONS |= dict.fromkeys(("a2c", "ppo", "trpo"), "on_policy")
@@ -60,8 +60,6 @@ def config(stored: Mapping[str, Any], version: int) -> dict[str, Any]:
         values |= {f"explore_settings.{key}": value for key, value in own.items()}
     if stored.get("actor.exact_gradient"):
         warnings.warn("This run had actor.exact_gradient. It learns on with the authors' gradient.", stacklevel=2)
-    if stored.get("mppi.min_chance", 0.05) != 0.05:
-        warnings.warn("This run had its own mppi.min_chance. It plans on with 0.05.", stacklevel=2)
     if stored.get("replay.prioritize_rewards") and stored.get("replay.pick") == "episodes":
         values["replay.pick"] = "rows"
     own_networks = ":" in str(stored.get("encoder.type")) + str(stored.get("decoder.type"))

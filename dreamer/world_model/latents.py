@@ -16,11 +16,6 @@ from dreamer.world_model.settings import KlSettings, RssmSettings
 sg = tf.stop_gradient
 
 
-def spread_rows(count: int, share: float) -> np.ndarray:
-    """A mask [count] that picks this `share` of the rows, evenly spread."""
-    return np.arange(count) * share % 1 < share
-
-
 class Latents(Module):
     """The interface. The prior and the posterior each output `stats` [..., stats_size], which are float32 here."""
 
@@ -61,7 +56,7 @@ class Latents(Module):
         """Both are [N, ...]."""
         if self._soft_rows in (0, 1):
             return mean if self._soft_rows else sample
-        soft = spread_rows(mean.shape[0], self._soft_rows)
+        soft = np.arange(mean.shape[0]) * self._soft_rows % 1 < self._soft_rows
         return tf.where(soft.reshape(-1, *[1] * (mean.shape.rank - 1)), mean, sample)
 
     def draw_prior(self, prior: tf.Tensor, noise: tf.random.Generator | None) -> tf.Tensor:

@@ -11,7 +11,6 @@ variants:
   squared errors:
     settings: {reward_head.dist: mse, critic.dist: mse}
   no leveling: {settings: {level_images: 0}, tasks: &games [Assault, BankHeist, Pong]}
-  no correction: {settings: {value_correction: False}, tasks: *games}
   gray: {settings: {atari_grayscale: True}, tasks: *games}
   no lives: {settings: {atari_lives: False}, tasks: *games}
   no preference for rewards: {settings: {replay.prioritize_rewards: 0.0}, tasks: *games}

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from dreamer import State, UserError, load_agent, load_episodes, train_agent
 from dreamer.nets import distributions
-from tests.helpers import ROOT, make_agent, random_batch, update
+from tests.helpers import ROOT, make_agent, random_batch
 
 OWN = {"sequence_model": "transformer:Transformer"}
 
@@ -18,7 +18,7 @@ def example(monkeypatch):
 
 def test_the_cache_gives_what_a_whole_window_gives_and_enters_no_head(monkeypatch):
     monkeypatch.setattr(distributions, "pick_class", lambda probs, _: tf.argmax(probs, -1))
-    agent = make_agent("gym debug", OWN | {"jit": False, "rssm.context": 4, "value_correction": True})
+    agent = make_agent("gym debug", OWN | {"jit": False, "rssm.context": 4})
     batch, state, acted, model = random_batch(agent), None, [], agent.world_model
     batch["is_first"][2, 5] = True
     for t in range(9):
@@ -34,7 +34,6 @@ def test_the_cache_gives_what_a_whole_window_gives_and_enters_no_head(monkeypatc
     assert {head.hidden[0].kernel.shape[0] for head in heads} == {16 + 16} and state[2].shape[1] == 4 * (2 * 32 + 1)
     with pytest.raises(UserError, match="has a cache"):
         agent.behaviors["task"].setup.step(state[0], state[1])
-    assert np.isfinite(update(agent, batch)["correction_loss"])  # The correction steps from whole carries.
 
 
 @pytest.mark.slow

@@ -131,7 +131,7 @@ max_minutes: 0.0
 mlflow: ''
 model_opt: {opt: adam, lr: 0.002, eps: 1e-05, clip: 1000.0, agc: 0.0, wd: 1e-06, warmup: 0}
 mpo: {policy_every: 10, states: 2048, samples: 10, epsilon: 0.1, epsilon_penalty: 0.001, epsilon_mean: 0.05, epsilon_std: 0.0001, epsilon_discrete: 0.004, min_std: 0.1, entropy: 0.5, dual_lr: 0.03}
-mppi: {horizon: 12, rounds: 3, samples: 64, proposals: 16, elites: 12, temperature: 0.5, min_std: 0.05, max_std: 2.0}
+mppi: {horizon: 12, rounds: 3, samples: 64, proposals: 16, elites: 12, temperature: 0.5, min_std: 0.05, max_std: 2.0, min_chance: 0.05}
 normalize_rewards: true
 objective: reconstruction
 offline: false
@@ -175,7 +175,6 @@ train_every: 8
 train_ratio: 0.0
 train_steps: 1
 trpo: {max_kl: 0.01, damping: 0.1, cg_steps: 15}
-value_correction: false
 vector_transform: standardize
 versions: {dreamer-tf: 0.1.0, tensorflow: 2.22.0, tensorflow-probability: 0.25.0, numpy: 2.4.6, gymnasium: 1.4.0, ale-py: 0.12.1, dm-control: 1.0.54}
 wandb: ''
@@ -183,4 +182,4 @@ worker_timeout: 300.0
 workers: inline
 world_model: rssm
 xla: auto
-key_checksum: '98d01583'
+key_checksum: 'ca9a963d'
