@@ -179,6 +179,8 @@ recipe:                      # what `gym` and `small` learn every task with, on 
     actor_ent: 2e-4
     actor_ent_target: 0.25
     actor.epsilon: 0.05
+    for behavior=mpo:
+      mpo.entropy: 0.1       # a larger bonus keeps the policy close to random
 
 dreamerv3:                   # Hafner et al. 2023, arXiv 2301.04104, as its authors' released code has it
   kind: agent
