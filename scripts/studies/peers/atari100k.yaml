@@ -113,3 +113,9 @@ BBF:
     freeway: 25.5, frostbite: 2384.8, gopher: 1331.2, hero: 7818.6, jamesbond: 1129.6, kangaroo: 6614.7,
     krull: 8223.4, kung_fu_master: 18991.7, ms_pacman: 2008.3, pong: 16.7, private_eye: 40.5, qbert: 4447.1,
     road_runner: 33426.8, seaquest: 1232.5, up_n_down: 12101.7}
+dreamer-tf medium:
+  source: Our runs of scripts/studies/atari100k.yaml, with seed 11 first. Colour. A lost life ends an episode in training
+  compute: 23 minutes on one Zen 5 core
+  steps: 1e5
+  scores: {
+    alien: [660.1], amidar: [53.8], assault: [766.8], asterix: [925.0]}
