@@ -118,4 +118,5 @@ dreamer-tf medium:
   compute: 23 minutes on one Zen 5 core
   steps: 1e5
   scores: {
-    alien: [660.1], amidar: [53.8], assault: [766.8], asterix: [925.0], bank_heist: [225.0]}
+    alien: [660.1], amidar: [53.8], assault: [766.8], asterix: [925.0], bank_heist: [225.0], battle_zone: [7890.0],
+    boxing: [88.4]}
