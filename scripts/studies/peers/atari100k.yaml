@@ -121,4 +121,4 @@ dreamer-tf medium:
     alien: [660.1], amidar: [53.8], assault: [766.8], asterix: [925.0], bank_heist: [225.0], battle_zone: [7890.0],
     boxing: [88.4], breakout: [72.5], chopper_command: [2190.0], crazy_climber: [56837.0], demon_attack: [410.2],
     freeway: [22.2], frostbite: [238.3], gopher: [1131.0], hero: [3374.8], jamesbond: [193.5], kangaroo: [872.0],
-    krull: [8454.3], kung_fu_master: [12814.0], ms_pacman: [586.6], pong: [18.9]}
+    krull: [8454.3], kung_fu_master: [12814.0], ms_pacman: [586.6], pong: [18.9], private_eye: [94.0]}
