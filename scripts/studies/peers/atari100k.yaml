@@ -115,7 +115,7 @@ BBF:
     road_runner: 33426.8, seaquest: 1232.5, up_n_down: 12101.7}
 dreamer-tf medium:
   source: Our runs of scripts/studies/atari100k.yaml, with seed 11 first. Colour. A lost life ends an episode in training
-  compute: 24 minutes on one Zen 5 core
+  compute: 22 to 41 minutes on one Zen 5 core
   steps: 1e5
   scores: {
     alien: [660.1], amidar: [53.8], assault: [766.8], asterix: [925.0], bank_heist: [225.0], battle_zone: [7890.0],
